@@ -1,0 +1,1 @@
+"""Stored results -> statistics, tables, figures and the report. Needs no root."""

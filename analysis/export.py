@@ -1,0 +1,57 @@
+"""A row for each trial, as CSV, JSON or Parquet."""
+
+import csv
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from quiclab.experiment import CLOSING_COLUMNS, FIXED_COLUMNS
+from quiclab.folder import replacing
+from quiclab.store import Store
+
+if TYPE_CHECKING:
+    import pandas
+
+
+def columns(store: Store) -> list[str]:
+    described = store.experiments().values()
+    named = [name for kind in ("factors", "metrics") for each in described for name in each[kind]]
+    return list(dict.fromkeys([*FIXED_COLUMNS, *named, *CLOSING_COLUMNS]))
+
+
+def rows(store: Store) -> Iterator[dict[str, Any]]:
+    """One cell's trials at a time, so that a long run needs no more memory than a short one."""
+    names = columns(store)
+    for cell in store.cells():
+        for trial in store.trials(cell.id):
+            known = {name: getattr(trial, name, None) for name in FIXED_COLUMNS + CLOSING_COLUMNS}
+            known |= {"experiment": cell.experiment, "status": str(trial.status)}
+            known |= cell.factors | trial.metrics
+            yield {name: known.get(name) for name in names}
+
+
+def trials_frame(store: Store) -> "pandas.DataFrame":
+    import pandas  # slow to load, and a run needs it only when it is over
+
+    return pandas.DataFrame(rows(store), columns=columns(store))
+
+
+def _csv_field(value: object) -> object:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float) and value == int(value):
+        return int(value)
+    if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")):
+        return f"'{value}"  # a spreadsheet would take it for a formula
+    return value
+
+
+def write_csv(store: Store, path: Path) -> None:
+    with replacing(path) as draft, draft.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(columns(store))
+        writer.writerows(map(_csv_field, row.values()) for row in rows(store))
+
+
+def write_trials_csv(store: Store) -> None:
+    write_csv(store, store.folder / "trials.csv")

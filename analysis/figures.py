@@ -1,0 +1,242 @@
+"""Draws the figures that an experiment declared. No mark ever mixes two cells."""
+
+import math
+import textwrap
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import matplotlib
+import seaborn
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure as Canvas
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+
+from analysis.labels import describe, distinguishing, format_value, name_of
+from analysis.results import CellResult, ExperimentResult
+from quiclab.experiment import Figure
+from quiclab.store import Store
+from quiclab.trial import Status
+
+MOST_PANELS = 18
+
+_COLOURS = seaborn.color_palette("colorblind")
+_PROTOCOL_COLOURS = {"h1": _COLOURS[2], "h2": _COLOURS[1], "h3": _COLOURS[0]}
+_MARKERS = "osD^vP*X"
+_DASHES = ("-", "--", "-.", ":")
+
+
+@dataclass(frozen=True)
+class Drawing:
+    figure: Figure
+    canvas: Canvas
+    caption: str
+
+
+@dataclass(frozen=True)
+class _Style:
+    colour: Any
+    marker: str
+    dashes: Any
+
+
+def draw_all(store: Store, experiment: ExperimentResult) -> Iterator[Drawing]:
+    seaborn.set_theme(style="whitegrid", context="notebook", font_scale=0.85)
+    matplotlib.rcParams["text.parse_math"] = False  # a $ in a name is text
+    for declared in experiment.description["figures"]:
+        if experiment.measured:
+            yield _Painter(store, experiment, Figure(**declared)).draw()
+
+
+def _group(cells: Sequence[CellResult], columns: Sequence[str]) -> dict[str, list[CellResult]]:
+    groups: dict[str, list[CellResult]] = {}
+    for cell in cells:
+        groups.setdefault(describe(cell.factors, columns), []).append(cell)
+    return groups
+
+
+def _styles(cells: Sequence[CellResult], hue: Sequence[str]) -> dict[str, _Style]:
+    """A protocol has one colour everywhere; its clients differ in marker and dashes."""
+    styles: dict[str, _Style] = {}
+    for index, (label, group) in enumerate(_group(cells, hue).items()):
+        protocol = group[0].factors.get("protocol") if "protocol" in hue else None
+        colour = _PROTOCOL_COLOURS.get(str(protocol), _COLOURS[index % len(_COLOURS)])
+        alike = sum(style.colour == colour for style in styles.values())
+        styles[label] = _Style(
+            colour, _MARKERS[alike % len(_MARKERS)], _DASHES[alike % len(_DASHES)]
+        )
+    return styles
+
+
+class _Painter:
+    def __init__(self, store: Store, experiment: ExperimentResult, figure: Figure) -> None:
+        self.store, self.experiment, self.figure = store, experiment, figure
+        cells = experiment.measured
+        self.hue = [column for column in figure.hue if column in experiment.description["factors"]]
+        self.styles = _styles(cells, self.hue)
+        self.x = figure.x
+        if figure.kind == "points" and self.x not in experiment.columns:
+            # With one value there, the axis is of more use to a factor that does vary.
+            others = [column for column in experiment.columns if column not in self.hue]
+            self.x = others[-1] if others else self.x
+        drawn = {*self.hue, self.x} - set(figure.split)
+        rest = [{k: v for k, v in cell.factors.items() if k not in drawn} for cell in cells]
+        self.panels = _group(cells, self._facets(rest))
+
+    def _facets(self, rest: list[dict[str, Any]]) -> list[str]:
+        columns = [column for column in distinguishing(rest) if column in self.experiment.columns]
+        return list(dict.fromkeys([*columns, *(c for c in self.figure.split if c in rest[0])]))
+
+    def draw(self) -> Drawing:
+        panels = dict(list(self.panels.items())[:MOST_PANELS])
+        across = len(panels) if len(panels) < 4 else 2 if len(panels) == 4 else 3
+        down = math.ceil(len(panels) / across)
+        canvas = Canvas((max(7.0, 3.9 * across), 3.1 * down + 0.9), layout="constrained")
+        is_points = self.figure.kind == "points"
+        grid = canvas.subplots(
+            down, across, squeeze=False, sharey=True, sharex=len(panels) <= 4 and not is_points
+        )
+        for axes, (title, cells) in zip(grid.flat, panels.items(), strict=False):
+            axes.set_title(textwrap.fill(title, 44), fontsize="medium")
+            (self._points if is_points else self._timeline)(axes, cells)
+        for axes in grid.flat[len(panels) :]:
+            axes.remove()
+        if is_points:
+            self._scale(grid[0, 0], [cell for cells in panels.values() for cell in cells])
+        else:
+            grid[0, 0].set_ylim(bottom=0)
+        metrics = self.experiment.description["metrics"]
+        canvas.supylabel(self.figure.y_label or metrics.get(self.figure.y, ""), fontsize="medium")
+        self._legend(canvas, is_points)
+        return Drawing(self.figure, canvas, self._caption(is_points))
+
+    def _caption(self, is_points: bool) -> str:
+        if is_points:
+            caption = "Medians with their 95 % intervals; each faint dot is one trial."
+        else:
+            caption = f"For each cell, the trial with the median {self.experiment.metric}."
+            caption += f" A vertical line marks the {self.figure.mark}." * bool(self.figure.mark)
+        if len(self.panels) > MOST_PANELS:
+            caption += f" These are the first {MOST_PANELS} of {len(self.panels)} panels."
+        cells = self.experiment.measured
+        failed = sum(cell.count(Status.FAILED) for cell in cells)
+        caption += f" {failed} of {sum(len(cell.trials) for cell in cells)} trials failed"
+        counted = "; ✗ counts them, and ↑ marks a median that is only a lower bound."
+        return caption + (counted if failed and is_points else ".")
+
+    def _legend(self, canvas: Canvas, is_points: bool) -> None:
+        handles = [
+            Line2D(
+                [],
+                [],
+                color=style.colour,
+                label=label,
+                linestyle=style.dashes,
+                marker=style.marker if is_points else "",
+            )
+            for label, style in self.styles.items()
+            if label
+        ]
+        if handles:
+            canvas.legend(
+                handles=handles,
+                loc="outside upper center",
+                ncols=min(len(handles), 5),
+                frameon=False,
+                handlelength=3,
+            )
+
+    def _points(self, axes: Axes, cells: list[CellResult]) -> None:
+        x = self.x or ""
+        places = list(dict.fromkeys(cell.factors.get(x) for cell in self.experiment.measured))
+        is_numeric = all(type(place) in (int, float) for place in places)
+        places = sorted(places, key=float) if is_numeric else places  # type: ignore[arg-type]
+        for label, group in _group(cells, self.hue).items():
+            style = self.styles[label]
+            shift = (list(self.styles).index(label) + 0.5) / len(self.styles) * 0.6 - 0.3
+            medians = sorted(
+                (at, median)
+                for cell in group
+                for at in [places.index(cell.factors.get(x)) + shift]
+                if (median := self._point(axes, cell, at, style)) is not None
+            )
+            if is_numeric and medians:
+                axes.plot(
+                    *zip(*medians, strict=True),
+                    color=style.colour,
+                    linestyle=style.dashes,
+                    linewidth=1,
+                )
+        axes.set_xticks(range(len(places)), [format_value(x, place) for place in places])
+        axes.tick_params(axis="x", labelrotation=35 if len(places) > 5 else 0)
+        axes.set(xlabel=name_of(x), xlim=(-0.5, len(places) - 0.5))
+        axes.grid(visible=False, axis="x")
+
+    def _values(self, cell: CellResult) -> list[float]:
+        values = (trial.metrics.get(self.figure.y) for trial in cell.trials)
+        return [value * self.figure.y_scale for value in values if isinstance(value, int | float)]
+
+    def _point(self, axes: Axes, cell: CellResult, at: float, style: _Style) -> float | None:
+        summary, scale = cell.summary(self.figure.y), self.figure.y_scale
+        if failed := cell.count(Status.FAILED):
+            text = f"✗{failed}" + "↑" * bool(summary and summary.median_is_bound)
+            where = axes.get_xaxis_transform()
+            axes.text(
+                at,
+                0.99,
+                text,
+                color=style.colour,
+                transform=where,
+                ha="center",
+                va="top",
+                size="small",
+            )
+        if summary is None:
+            return None
+        values = self._values(cell)
+        axes.plot([at] * len(values), values, ".", color=style.colour, alpha=0.3)
+        if summary.interval:
+            low, high = (end * scale for end in summary.interval)
+            axes.vlines(at, low, max(values) if math.isinf(high) else high, color=style.colour)
+        axes.plot(at, summary.median * scale, style.marker, color=style.colour, markersize=6)
+        return summary.median * scale
+
+    def _scale(self, axes: Axes, cells: list[CellResult]) -> None:
+        values = [value for cell in cells for value in self._values(cell)]
+        if values and min(values) > 0 and max(values) > 30 * min(values):
+            axes.set_yscale("log")
+            few_decades = max(values) < 1000 * min(values)
+            axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if few_decades else (1,)))
+            axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+            axes.yaxis.set_minor_formatter(NullFormatter())
+            axes.set_ylim(top=max(values) * (max(values) / min(values)) ** 0.12)
+        elif values and min(values) >= 0 < max(values):
+            axes.set_ylim(0, max(axes.get_ylim()[1], max(values) * 1.15))
+
+    def _timeline(self, axes: Axes, cells: list[CellResult]) -> None:
+        for cell in cells:
+            trial = cell.typical(self.experiment.metric)
+            if trial is None:
+                continue
+            style = self.styles[describe(cell.factors, self.hue)]
+            series = self.store.series(trial.trial)
+            lines = [points for name, points in series.items() if name.startswith(self.figure.y)]
+            for points in filter(None, lines):
+                times, values = zip(*points, strict=True)
+                seaborn.lineplot(
+                    x=times,
+                    y=[value * self.figure.y_scale for value in values],
+                    ax=axes,
+                    estimator=None,
+                    sort=False,
+                    drawstyle=self.figure.steps,
+                    color=style.colour,
+                    linestyle=style.dashes if len(lines) == 1 else "-",
+                    linewidth=1.5 if len(lines) == 1 else 0.6,
+                )
+            events = self.store.evidence(trial.trial).get("events", {})
+            if self.figure.mark in events:
+                axes.axvline(events[self.figure.mark], color="0.35", linewidth=0.7)
+        axes.set_xlabel("Time since the first packet (s)")
+        axes.update_datalim([(0, 0)])

@@ -1,0 +1,48 @@
+"""Which cells to compare: those that differ in protocol, perhaps in client, and in nothing else."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from analysis.results import CellResult, ExperimentResult
+from analysis.statistics import Ratio, Summary, ratio
+
+
+@dataclass(frozen=True)
+class Pair:
+    newer: CellResult
+    older: CellResult
+    summaries: tuple[Summary, Summary] | None  # None if they can't be compared
+
+    @property
+    def ratio(self) -> Ratio:
+        return ratio(*self.summaries) if self.summaries else Ratio(None, None)
+
+
+def protocol_pairs(experiment: ExperimentResult) -> Iterator[Pair]:
+    groups: dict[tuple[object, ...], list[CellResult]] = {}
+    for cell in experiment.measured:
+        if "protocol" in cell.factors:
+            shared = (
+                item for item in cell.factors.items() if item[0] not in ("client", "protocol")
+            )
+            groups.setdefault(tuple(shared), []).append(cell)
+    for cells in groups.values():
+        for newer in cells:
+            for older in _counterparts(newer, cells):
+                yield Pair(newer, older, _summaries(newer, older, experiment.metric))
+
+
+def _counterparts(newer: CellResult, cells: list[CellResult]) -> list[CellResult]:
+    """The same client with an older protocol, or every such client if this one has none."""
+    older = [cell for cell in cells if cell.factors["protocol"] < newer.factors["protocol"]]
+    own = [cell for cell in older if cell.factors.get("client") == newer.factors.get("client")]
+    return own or older
+
+
+def _summaries(newer: CellResult, older: CellResult, column: str) -> tuple[Summary, Summary] | None:
+    # A time-out without a value would vanish from its side, and make that look better.
+    for trial in (*newer.trials, *older.trials):
+        if trial.timed_out and column not in trial.metrics:
+            return None
+    over, under = newer.summary(column), older.summary(column)
+    return (over, under) if over and under else None

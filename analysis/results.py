@@ -1,0 +1,92 @@
+"""A store's trials, grouped by experiment and cell. Series and evidence stay on the disk."""
+
+import functools
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+from analysis.labels import distinguishing
+from analysis.statistics import Summary, summarise_trials
+from quiclab.store import Store, StoredCell, StoredTrial
+from quiclab.trial import Status
+
+
+@dataclass(eq=False)
+class CellResult:
+    stored: StoredCell
+    trials: list[StoredTrial]
+
+    @property
+    def factors(self) -> dict[str, Any]:
+        return self.stored.factors
+
+    @property
+    def is_supported(self) -> bool:
+        return any(trial.status is not Status.UNSUPPORTED for trial in self.trials)
+
+    def count(self, status: Status) -> int:
+        return sum(trial.status is status for trial in self.trials)
+
+    def summary(self, column: str) -> Summary | None:
+        return summarise_trials(self.trials, column)
+
+    def texts(self, column: str) -> set[str]:
+        return {str(trial.metrics[column]) for trial in self.trials if column in trial.metrics}
+
+    def typical(self, column: str) -> StoredTrial | None:
+        """The trial at the median, or a failed one if there is nothing else to look at."""
+        timed = [trial for trial in self.trials if trial.metrics.get(column) is not None]
+        if timed:
+            return sorted(timed, key=lambda trial: trial.metrics[column])[len(timed) // 2]
+        return next((trial for trial in self.trials if trial.status is Status.FAILED), None)
+
+
+@dataclass
+class ExperimentResult:
+    name: str
+    description: dict[str, Any]
+    cells: list[CellResult] = field(default_factory=list)
+    cpu_bound: int = 0  # ok trials in which one thread filled a core
+
+    @property
+    def metric(self) -> str:
+        return str(next(iter(self.description["metrics"])))
+
+    @functools.cached_property
+    def measured(self) -> list[CellResult]:
+        return [cell for cell in self.cells if cell.is_supported]
+
+    @functools.cached_property
+    def columns(self) -> list[str]:
+        """The factors that tell its measured cells apart."""
+        return distinguishing([cell.factors for cell in self.measured])
+
+
+@dataclass
+class Results:
+    experiments: list[ExperimentResult]
+    discarded: list[tuple[str, str]]
+
+    def tally(self) -> str:
+        cells = [cell for experiment in self.experiments for cell in experiment.cells]
+        counts = Counter(trial.status for cell in cells for trial in cell.trials)
+        parts = [f"{counts[status]:,} {status}" for status in Status if counts[status]]
+        text = f"{counts.total():,} trials" + (f": {', '.join(parts)}." if parts else ".")
+        if self.discarded:
+            text += f" {len(self.discarded):,} tries were disturbed by the lab and set aside."
+        missing = sum(
+            max(0, cell.stored.runs - len(cell.trials))
+            for cell in cells
+            if cell.stored.precision_pct is None or not cell.trials
+        )
+        return text + (f" Unfinished: {missing:,} planned trials have not run." if missing else "")
+
+
+def load(store: Store) -> Results:
+    experiments = {
+        name: ExperimentResult(name, description, cpu_bound=store.count_cpu_bound(name))
+        for name, description in store.experiments().items()
+    }
+    for cell in store.cells():
+        experiments[cell.experiment].cells.append(CellResult(cell, store.trials(cell.id)))
+    return Results(list(experiments.values()), store.discarded())

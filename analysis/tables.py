@@ -1,0 +1,139 @@
+"""The tables that the terminal and the report share, as text."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from analysis.labels import describe, format_number, format_value, name_of
+from analysis.pairs import Pair, protocol_pairs
+from analysis.results import CellResult, ExperimentResult
+from analysis.statistics import LEAST_RUNS, Summary, is_narrow
+from quiclab.trial import Status
+
+_SIDE = ("client", "protocol")
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    headings: list[str]
+    rows: list[list[str]]
+
+
+def _interval(interval: tuple[float, float] | None) -> str:
+    return " to ".join(map(format_number, interval)) if interval else "-"
+
+
+def _median(summary: Summary | None) -> str:
+    return "≥ " * summary.median_is_bound + format_number(summary.median) if summary else "-"
+
+
+def _failures(cell: CellResult) -> str:
+    timeouts = sum(trial.timed_out for trial in cell.trials)
+    return f"{cell.count(Status.FAILED)}" + (f" ({timeouts} timed out)" if timeouts else "")
+
+
+def cells(experiment: ExperimentResult, *, brief: bool = False) -> Table:
+    """`brief` leaves out what a terminal has no room for."""
+    metric, more = experiment.metric, experiment.description["table"]
+    more = more[:3] if brief else more
+    columns = experiment.columns or [
+        name for name in _SIDE if name in experiment.description["factors"]
+    ]
+    spread = [] if brief else ["invalid", "mean", "std. dev."]
+    rows = []
+    for cell in experiment.measured:
+        summary = cell.summary(metric)
+        row = [format_value(column, cell.factors.get(column)) for column in columns]
+        row += [str(summary.n if summary else 0), _failures(cell)]
+        if not brief:
+            mean = "≥ " * bool(summary.timeouts) + format_number(summary.mean) if summary else "-"
+            deviation = summary.deviation if summary else None
+            row += [str(cell.count(Status.INVALID)), mean]
+            row.append("-" if deviation is None else format_number(deviation))
+        row += [_median(summary), _interval(summary.interval if summary else None)]
+        rows.append(row + [_median(cell.summary(column)) for column in more])
+    headings = [*map(name_of, columns), "n", "failed", *spread, metric, "95 % interval", *more]
+    return Table(f"medians, with the interval of {metric}", headings, rows)
+
+
+def _verdict(pair: Pair, metric: str) -> str:
+    ratio = pair.ratio
+    if ratio.value is None or not ratio.is_clear:
+        too_few = pair.summaries is None or min(each.n for each in pair.summaries) < LEAST_RUNS
+        return "no clear difference" + " (too few runs)" * too_few
+    words = ("faster", "slower") if metric.endswith(("_s", "_ms")) else ("lower", "higher")
+    return f"{pair.newer.factors['protocol']} {words[ratio.value > 1]}"
+
+
+def _ratio(pair: Pair) -> str:
+    if pair.summaries is None or pair.ratio.value is None:
+        return "-"
+    over, under = pair.summaries
+    return "≥ " * over.median_is_bound + "≤ " * under.median_is_bound + f"{pair.ratio.value:.3f}"
+
+
+def pairs(experiment: ExperimentResult) -> Table:
+    columns = [column for column in experiment.columns if column not in _SIDE]
+    rows = []
+    for pair in protocol_pairs(experiment):
+        sides = pair.newer, pair.older
+        failed = [side.count(Status.FAILED) for side in sides]
+        rows.append(
+            [
+                *(format_value(column, pair.newer.factors.get(column)) for column in columns),
+                " / ".join(describe(side.factors, _SIDE).replace(",", "") for side in sides),
+                _ratio(pair),
+                _interval(pair.ratio.interval),
+                _verdict(pair, experiment.metric)
+                + "; {} / {} failed".format(*failed) * any(failed),
+            ]
+        )
+    headings = [*map(name_of, columns), "pair", "ratio", "95 % interval", "verdict"]
+    return Table(f"ratios of median {experiment.metric} between protocols", headings, rows)
+
+
+def problems(experiment: ExperimentResult) -> Table:
+    trials = [t for cell in experiment.cells for t in cell.trials if t.status is not Status.OK]
+    counts = Counter((trial.status, trial.reason) for trial in trials)
+    examples = {(trial.status, trial.reason): trial.trial for trial in reversed(trials)}
+    rows = [[str(count), *key, examples[key]] for key, count in counts.most_common()]
+    return Table("trials that are not ok", ["trials", "status", "reason", "for example"], rows)
+
+
+def warnings(experiment: ExperimentResult) -> list[str]:
+    """What a reader must know before taking a difference for the protocol's."""
+    found = []
+    if any(
+        cell.factors.get("topology") == "proxy" and "bbr" in cell.texts("sender_cc")
+        for cell in experiment.measured
+    ):
+        found.append(
+            "Envoy sends with BBR unless --cc says otherwise, in either stack, so a gain through "
+            "the proxy may be BBR's."
+        )
+    controls = [
+        (pair.newer.texts("sender_cc"), pair.older.texts("sender_cc"))
+        for pair in protocol_pairs(experiment)
+    ]
+    if mixed := sum(bool(newer and older and newer != older) for newer, older in controls):
+        found.append(
+            f"In {mixed} pairs the two sides use different congestion control (sender_cc)."
+        )
+    if any(cell.factors.get("stack") == "published" for cell in experiment.measured):
+        found.append(
+            "The published stack is not like for like: as shipped, nginx 1.26 holds an h3 stream "
+            "to 64 KB in flight and barely slows down under loss. --stack matched removes both."
+        )
+    if experiment.cpu_bound:
+        found.append(
+            f"In {experiment.cpu_bound} trials one program kept a core over 90 % busy, so their "
+            "times are that program's limit and not the network's."
+        )
+    if short := sum(_misses_precision(cell, experiment.metric) for cell in experiment.measured):
+        found.append(f"{short} cells have not reached the precision that was asked for.")
+    return found
+
+
+def _misses_precision(cell: CellResult, metric: str) -> bool:
+    precision_pct = cell.stored.precision_pct
+    return precision_pct is not None and not is_narrow(cell.summary(metric), precision_pct)

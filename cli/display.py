@@ -1,0 +1,71 @@
+"""Plans and results for the terminal."""
+
+import sys
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rich import box
+from rich.console import Console
+from rich.table import Table as RichTable
+
+from analysis import tables
+from analysis.labels import format_value
+from analysis.results import Results
+from quiclab import admission, units
+
+if TYPE_CHECKING:
+    from experiments.campaigns.campaign import Campaign
+
+_MOST_ROWS = 40
+_MOST_VALUES = 20
+
+
+def show_plan(campaign: "Campaign") -> None:
+    for name, cells in campaign.by_experiment().items():
+        print(f"{name}: {len(cells):,} cells, {sum(each.runs for each in cells):,} trials")
+        for index, factor in enumerate(cells[0].experiment.factors):
+            values = dict.fromkeys(each.values[index] for each in cells)
+            shown = [format_value(factor.column, value) for value in values if value is not None]
+            if shown:
+                more = f", and {len(shown) - _MOST_VALUES} more" * (len(shown) > _MOST_VALUES)
+                print(f"  --{factor.name:16}{', '.join(shown[:_MOST_VALUES])}{more}")
+        for reason, count in Counter(each.unsupported for each in cells).items():
+            if reason:
+                print(f"  unsupported in {count:,} cells: {reason}")
+    trials = sum(each.runs for each in campaign.supported)
+    at_most = "at most " * any(each.precision_pct for each in campaign.supported)
+    duration = units.format_duration(campaign.estimate_s())
+    print(f"{at_most}{trials:,} trials to run, in roughly {duration} on {admission.cores()} cores")
+
+
+def show_results(results: Results, folder: Path) -> None:
+    # Off a terminal nothing limits the width, and a folded row is hard to search.
+    console = Console(
+        markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 400
+    )
+    for experiment in results.experiments:
+        for table in (
+            tables.cells(experiment, brief=True),
+            tables.pairs(experiment),
+            tables.problems(experiment),
+        ):
+            if table.rows:
+                console.print(f"\n{experiment.name}: {table.title}")
+                console.print(_render(table))
+            if len(table.rows) > _MOST_ROWS:
+                console.print(f" ... and {len(table.rows) - _MOST_ROWS:,} more rows in the report")
+        for warning in tables.warnings(experiment):
+            console.print(f"Note: {warning}", soft_wrap=True)
+    console.print(f"\n{results.tally()}\nReport: {folder / 'report.html'}", soft_wrap=True)
+
+
+def _render(table: tables.Table) -> RichTable:
+    rendered = RichTable(
+        box=box.SIMPLE_HEAD, show_edge=False, collapse_padding=True, pad_edge=False
+    )
+    for heading in table.headings:
+        rendered.add_column(heading, overflow="fold")
+    for row in table.rows[:_MOST_ROWS]:
+        rendered.add_row(*row)
+    return rendered

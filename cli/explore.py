@@ -1,0 +1,92 @@
+"""The commands for looking around in a network."""
+
+import shlex
+from collections.abc import Callable, Mapping, Sequence
+
+from cli.flags import Parser
+from experiments.campaigns import settings
+from quiclab import folder
+from quiclab.errors import BadInput, Unsupported
+from quiclab.experiment import Factor
+from quiclab.lane import KEPT, in_lane, require_root
+from quiclab.trial import Cell, Trial, Value
+from testbed import factors, interactive, machine, planning
+
+_SWITCHES = Factor.among("switches", ("no", "yes"), "no", "use the migration layout, with Ryu")
+_FACTORS = [*factors.NETWORK, *factors.SERVING, factors.SIZE, _SWITCHES]
+_SETTINGS = {name: settings.PER_RUN[name] for name in ("seed", "link", "capture", "program")} | {
+    "out": settings.Setting(str, "DIR", "keep configurations, logs and captures here")
+}
+
+
+def execute(arguments: Sequence[str]) -> int:
+    parser = _parser(
+        "exec",
+        "Runs CMD on the client. The names origin and proxy resolve, and the servers offer "
+        f"https://origin/{interactive.FILE_NAME}.",
+        "%(prog)s [flags] -- CMD...",
+    )
+    parser.add_argument("--origin", metavar="'CMD'", help="start this on the origin, not a server")
+    split = arguments.index("--") if "--" in arguments else len(arguments)
+    if split >= len(arguments) - 1 and not {"-h", "--help"} & set(arguments):
+        raise BadInput(
+            "put the command after --, as in: quiclab exec --delay 25 -- ping -c 3 origin"
+        )
+    parsed, texts = parser.read(arguments[:split])
+    try:
+        origin = shlex.split(parsed.origin or "")
+    except ValueError as error:
+        raise BadInput(f"--origin {parsed.origin}: {str(error).lower()}") from None
+    command = arguments[split + 1 :]
+    return _in_lab(
+        texts, parsed.no_setup, lambda trial: interactive.execute(trial, command, origin)
+    )
+
+
+def shell(arguments: Sequence[str]) -> int:
+    parser = _parser("shell", "Mininet's prompt, with the servers running.", "%(prog)s [flags]")
+    parsed, texts = parser.read(arguments)
+    return _in_lab(texts, parsed.no_setup, interactive.prompt)
+
+
+def _parser(command: str, description: str, usage: str) -> Parser:
+    parser = Parser(command, description, usage=usage)
+    parser.add_no_setup()
+    parser.add_settings(_SETTINGS)
+    parser.add_factors(_FACTORS, "the network")
+    return parser
+
+
+def _one_cell(texts: Mapping[str, str]) -> Cell:
+    cell: dict[str, Value] = {}
+    for factor in _FACTORS:
+        value, *others = factor.values(texts.get(factor.name, factor.default))
+        if others:
+            raise BadInput(f"--{factor.name} {texts[factor.name]}: give one value for one network")
+        cell[factor.column] = value if not factor.applies or factor.applies(cell) else None
+    return cell | ({"handover": "none"} if cell["switches"] == "yes" else {})
+
+
+def _in_lab(texts: Mapping[str, str], no_setup: bool, work: Callable[[Trial], int]) -> int:
+    cell, chosen = _one_cell(texts), settings.run_settings(texts)
+    try:
+        planning.check_network(cell)
+    except Unsupported as reason:
+        raise BadInput(str(reason)) from None
+    if chosen.options.capture and not chosen.out:
+        raise BadInput("--capture needs a place for its files; add --out DIR")
+    programs = planning.network_programs(cell)
+    machine.check_named_programs(chosen.options, programs)
+    require_root()
+    if chosen.out:
+        folder.make_output_folder(chosen.out)
+    options, _ = machine.prepare(chosen.options, programs, not no_setup)
+
+    def work_and_keep() -> int:
+        try:
+            return work(Trial("interactive", cell, 1, options.seed, options))
+        finally:
+            if chosen.out:
+                folder.keep_files(KEPT, chosen.out)
+
+    return in_lane(work_and_keep, foreground=True)

@@ -1,0 +1,56 @@
+"""The commands about this machine."""
+
+import os
+import platform
+from collections.abc import Sequence
+
+from cli.flags import Parser
+from quiclab import admission, components
+from quiclab.errors import LabError
+from quiclab.lane import in_lane
+from quiclab.process import Priority, prioritise
+from topologies import kernel
+
+
+def setup(arguments: Sequence[str]) -> int:
+    return components.setup(arguments)
+
+
+def doctor(arguments: Sequence[str]) -> int:
+    Parser("doctor", "Shows what this machine can do. It changes nothing.").read(arguments)
+    system = platform.freedesktop_os_release().get("PRETTY_NAME")
+    _show("system", f"{system}, Linux {platform.release()}")
+    _show(
+        "capacity", f"{admission.cores()} cores, {admission.available_memory() / 1e9:.1f} GB free"
+    )
+    _show("code", str(components.ROOT))
+    for state, is_there in (("installed", True), ("on first use", False)):
+        names = [name for name in components.folders() if components.is_installed(name) == is_there]
+        _show(state, ", ".join(names) or "nothing")
+    if os.geteuid() != 0:
+        _show("kernel", "not tried; run `sudo quiclab doctor` for that")
+        return 0
+    try:
+        is_real_time = in_lane(_try_real_time)
+    except LabError as error:
+        _show("lanes", f"no, so nothing can be measured: {error}")
+        return 1
+    _show("lanes", "yes")
+    _show("real time", "yes" if is_real_time else "refused; expect more invalid trials under load")
+    if not components.is_installed("network"):
+        _show("links", "not tried; run `sudo quiclab setup` first")
+        return 0
+    netem, tap = kernel.netem_obstacle(), kernel.tap_obstacle()
+    _show("netem link", f"no: {netem}" if netem else "yes; --link auto takes it")
+    _show("userspace link", f"no: {tap}" if tap else "yes" + "; --link auto takes it" * bool(netem))
+    _show("switch datapath", "userspace" if kernel.datapath_obstacle() else "kernel")
+    return 1 if netem and tap else 0
+
+
+def _try_real_time() -> bool:
+    prioritise(0, Priority.LINK)
+    return os.sched_getscheduler(0) == os.SCHED_RR
+
+
+def _show(name: str, text: str) -> None:
+    print(f"{name:17}{text}")

@@ -1,0 +1,47 @@
+"""Picks the subcommand. Each is imported on demand, so that none waits for another's libraries."""
+
+import importlib
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from quiclab import __version__
+from quiclab.errors import BadInput, exit_status, suggest
+
+# name -> (module in cli, function, what it does)
+COMMANDS = {
+    "run": ("measure", "run", "run an experiment, ours by NAME or your own FILE.py"),
+    "exec": ("explore", "execute", "run a command on the client of a shaped network"),
+    "shell": ("explore", "shell", "open Mininet's prompt in a shaped network"),
+    "report": ("analyse", "report", "write a results folder's report and trials.csv again"),
+    "doctor": ("machine", "doctor", "show what this machine can do"),
+    "setup": ("machine", "setup", "install components ahead of time"),
+}
+
+
+def dispatch(arguments: Sequence[str]) -> int:
+    if not arguments or arguments[0] in ("-h", "--help"):
+        print("usage: quiclab COMMAND [--help]\n\nIs HTTP/3 faster here, by how much, and why?\n")
+        for name, (_, _, about) in COMMANDS.items():
+            print(f"  {name:8}{about}")
+        return 0 if arguments else 2
+    if arguments[0] == "--version":
+        print(f"quiclab {__version__}")
+        return 0
+    if arguments[0] not in COMMANDS:
+        raise BadInput(f"{arguments[0]} is not a command; {suggest(arguments[0], COMMANDS)}")
+    module, function, _ = COMMANDS[arguments[0]]
+    status: int = getattr(importlib.import_module(f"cli.{module}"), function)(arguments[1:])
+    return status
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        status = exit_status(lambda: dispatch(sys.argv[1:]))
+        sys.stdout.flush()
+    except BrokenPipeError:  # as after `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = 128 + signal.SIGPIPE
+    sys.exit(status)

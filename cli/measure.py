@@ -1,0 +1,63 @@
+"""The commands that measure."""
+
+import argparse
+import shlex
+import sys
+from collections.abc import Sequence
+
+from cli import display
+from cli.flags import Parser
+from cli.progress import progress
+from experiments import NAMES
+from experiments.campaigns import settings
+from experiments.campaigns.campaign import Campaign
+from experiments.campaigns.catalogue import find
+from quiclab.errors import BadInput, DiskFull
+
+
+def run(arguments: Sequence[str]) -> int:
+    if not arguments or arguments[0].startswith("-"):
+        usage = f"quiclab run NAME|FILE.py [flags], where NAME is one of {', '.join(NAMES)}"
+        if not {"-h", "--help"} & set(arguments):
+            raise BadInput(f"name the experiment first: {usage}")
+        print(f"usage: {usage}\n`quiclab run NAME --help` lists its flags.")
+        return 0
+    experiment = find(arguments[0])
+    presets = f"Presets: {', '.join(experiment.presets)}."
+    parser = _parser(f"run {arguments[0]}", f"{experiment.summary} {presets}".replace("%", "%%"))
+    parser.add_settings(settings.PER_EXPERIMENT)
+    parser.add_factors(
+        [factor for factor in experiment.factors if factor.name not in settings.RESERVED],
+        "factors (each takes a comma list, which replaces the preset's values)",
+    )
+    parsed, texts = parser.read(arguments[1:])
+    request = settings.request(experiment, texts)
+    campaign = Campaign(experiment.name, [request], settings.run_settings(texts))
+    return _carry_out(campaign, parsed, ["run", *arguments])
+
+
+def _parser(command: str, description: str) -> Parser:
+    parser = Parser(command, description, usage="%(prog)s [flags]")
+    parser.add_argument("--dry-run", action="store_true", help="print the plan and stop")
+    parser.add_no_setup()
+    parser.add_settings(settings.PER_RUN)
+    return parser
+
+
+def _carry_out(campaign: Campaign, parsed: argparse.Namespace, words: list[str]) -> int:
+    if parsed.dry_run:
+        display.show_plan(campaign)
+        return 0
+    where = [] if campaign.settings.out else ["--out", str(campaign.out)]
+    command = shlex.join(["quiclab", *words, *where])
+    kept = f"Finished trials are kept in {campaign.out}. To continue: sudo {command}"
+    try:
+        with progress(campaign) as observer:
+            campaign.measure(command, observer, may_install=not parsed.no_setup)
+    except KeyboardInterrupt:
+        print(f"\nInterrupted. {kept}", file=sys.stderr)
+        raise
+    except DiskFull as error:
+        raise DiskFull(f"{error}. Make room. {kept}") from None
+    display.show_results(campaign.report(), campaign.out)
+    return 0

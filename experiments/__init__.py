@@ -1,0 +1,3 @@
+"""One short script per question. Each defines EXPERIMENT."""
+
+NAMES = ("migration",)

@@ -1,0 +1,5 @@
+"""The loops that run, analyse and run again; also the way in from Python."""
+
+from experiments.campaigns.api import run
+
+__all__ = ["run"]

@@ -1,0 +1,42 @@
+"""Finding an experiment: one of ours by name, or a user's own by its file."""
+
+import importlib
+import runpy
+import sys
+import traceback
+from pathlib import Path
+
+from experiments import NAMES
+from quiclab import components
+from quiclab.errors import BadInput, suggest
+from quiclab.experiment import Experiment
+
+
+def find(name: str, base: Path = Path()) -> Experiment:
+    if not name.lower().endswith(".py"):
+        word = name.strip().lower().replace("-", "_")
+        if word not in NAMES:
+            raise BadInput(f"no experiment is called {name}; {suggest(word, NAMES)}")
+        experiment: Experiment = importlib.import_module(f"experiments.{word}").EXPERIMENT
+        return experiment
+    path = (base / name).resolve()
+    if not path.is_file():
+        raise BadInput(f"{base / name}: no such file")
+    if path.parent == components.ROOT / "experiments" and path.stem in NAMES:
+        return find(path.stem)
+    return _load(path)
+
+
+def _load(path: Path) -> Experiment:
+    sys.path.append(str(path.parent))  # for its own modules; last, so that it shadows none of ours
+    try:
+        experiment = runpy.run_path(str(path)).get("EXPERIMENT")
+    except SyntaxError as error:
+        raise BadInput(f"{path}:{error.lineno}: {error.msg}") from None
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        line = "".join([f":{frame.lineno}" for frame in frames if frame.filename == str(path)][-1:])
+        raise BadInput(f"{path}{line}: {type(error).__name__}: {error}") from None
+    if not isinstance(experiment, Experiment):
+        raise BadInput(f"{path} has to define EXPERIMENT = Experiment(...); see docs/sweeps.md")
+    return experiment

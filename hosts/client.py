@@ -1,0 +1,74 @@
+"""What an adapter for a client provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar
+
+from hosts.content.certificates import Certificates
+from quiclab.process import Command, Word
+from quiclab.programs import Program
+
+EARLY_DATA_ACCEPTED = "early data accepted"
+
+
+@dataclass(frozen=True)
+class Fetch:
+    """What a client is asked to do: get these paths at once, over one connection."""
+
+    host: str
+    address: str
+    protocol: str
+    outputs: Mapping[str, Path]  # a path on the server -> the pipe for its body, of the same name
+    certificates: Certificates
+    folder: Path
+    window_bytes: int  # for clients whose flow control can be set
+    limit_s: float  # the trial's; no time-out of the client's own should come first
+    give_up_s: float | None = None  # unless this says to give up after so long without data
+    offset: int = 0
+    migrate: bool = True
+    session: Path | None = None  # resume from this file if it exists, and save to it
+    qlog: bool = False
+
+    def url(self, path: str) -> str:
+        return f"https://{self.host}{path}"
+
+    @property
+    def idle_timeout_ms(self) -> int:
+        return round(1000 * (self.give_up_s or self.limit_s + 1))
+
+
+class Client(ABC):
+    program: ClassVar[Program]
+    protocols: ClassVar[tuple[str, ...]]
+    multiplexes: ClassVar[bool] = True
+    resumes_sessions: ClassVar[bool] = False  # with 0-RTT, from a file
+    migrates: ClassVar[bool] = False  # if not, it is started again after a handover
+    continues: ClassVar[bool] = False  # when started again, it asks only for the rest
+    # Guesses, for the scheduler.
+    start_cpu_s: ClassVar[float] = 0.02
+    cpu_s_per_mb: ClassVar[float] = 0.01
+    memory_bytes: ClassVar[float] = 20e6
+
+    @abstractmethod
+    def command(self, binary: Path, fetch: Fetch) -> Command:
+        """It exits with 0 only if it got every response whole."""
+
+    def early_data_accepted(self, output: str) -> bool:
+        return EARLY_DATA_ACCEPTED in output
+
+
+def own_client_flags(fetch: Fetch) -> list[Word]:
+    """Our aioquic and quiche programs take the same flags."""
+    flags: list[Word] = ["--host", fetch.host, "--ca", fetch.certificates.authority]
+    flags += ["--window", fetch.window_bytes, "--idle-timeout-ms", fetch.idle_timeout_ms]
+    if not fetch.migrate:
+        flags.append("--no-migration")
+    if fetch.session:
+        flags += ["--session", fetch.session]
+    if fetch.qlog:
+        flags += ["--qlog", fetch.folder]
+    for path, output in fetch.outputs.items():
+        flags += ["--get", path, output]
+    return flags

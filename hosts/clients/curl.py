@@ -1,0 +1,29 @@
+import math
+from pathlib import Path
+
+from hosts.client import Client, Fetch
+from quiclab.process import Command, Word
+from quiclab.programs import Program
+
+# --http3 would fall back without a word. --http2 still may, which the evidence check catches.
+_VERSION_FLAGS = {"h1": "--http1.1", "h2": "--http2", "h3": "--http3-only"}
+
+
+class Curl(Client):
+    program = Program("curl", "network", "curl")
+    protocols = ("h1", "h2", "h3")
+
+    def command(self, binary: Path, fetch: Fetch) -> Command:
+        argv: list[Word] = [binary, "--disable", "--no-progress-meter", "--fail", "--no-buffer"]
+        argv += [_VERSION_FLAGS[fetch.protocol], "--tlsv1.3"]
+        # Without a folder of its own, curl also searches the system's authorities.
+        authority = fetch.certificates.authority
+        argv += ["--cacert", authority, "--capath", authority.parent]
+        argv += ["--resolve", f"{fetch.host}:443:{fetch.address}"]
+        if fetch.give_up_s:
+            argv += ["--speed-limit", 1, "--speed-time", math.ceil(fetch.give_up_s)]
+        if len(fetch.outputs) > 1:
+            argv += ["--parallel", "--parallel-max", len(fetch.outputs), "--fail-early"]
+        for path, output in fetch.outputs.items():
+            argv += ["--output", output, fetch.url(path)]
+        return Command(argv)

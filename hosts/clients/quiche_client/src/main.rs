@@ -1,0 +1,236 @@
+//! Fetches files over one HTTP/3 connection, which follows the host to a new address.
+
+mod addresses;
+
+use std::collections::HashMap;
+use std::error::Error;
+use std::fs::{self, File};
+use std::io::Write;
+use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs, UdpSocket};
+use std::os::fd::AsFd;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::Parser;
+use nix::poll::{ppoll, PollFd, PollFlags};
+use nix::sys::socket::{setsockopt, sockopt::RcvBuf};
+use quiche::h3::{self, NameValue};
+use quiche::{Connection, ConnectionId};
+
+use addresses::AddressWatch;
+
+type Result<T> = std::result::Result<T, Box<dyn Error>>;
+
+const MAX_DATAGRAM: usize = 1472;
+/// BoringSSL's `ssl_early_data_accepted`.
+const EARLY_DATA_ACCEPTED: u32 = 2;
+
+#[derive(Parser)]
+#[command(version = "with quiche 0.30.0")]
+struct Arguments {
+    #[arg(long)]
+    host: String,
+    #[arg(long)]
+    ca: String,
+    /// The flow-control window, in bytes
+    #[arg(long)]
+    window: u64,
+    #[arg(long)]
+    idle_timeout_ms: u64,
+    /// Keep the old socket when the address changes
+    #[arg(long)]
+    no_migration: bool,
+    /// Resume from this file if it exists, and save the session to it
+    #[arg(long)]
+    session: Option<PathBuf>,
+    #[arg(long)]
+    qlog: Option<PathBuf>,
+    /// A path to request, and the file for its body
+    #[arg(long, num_args = 2, required = true)]
+    get: Vec<String>,
+}
+
+fn random_id() -> Result<[u8; 16]> {
+    let mut bytes = [0; 16];
+    getrandom::fill(&mut bytes).map_err(|error| error.to_string())?;
+    Ok(bytes)
+}
+
+fn open_socket(address: Ipv4Addr, peer: SocketAddr) -> Result<UdpSocket> {
+    let socket = UdpSocket::bind((address, 0))?;
+    socket.connect(peer)?;
+    socket.set_nonblocking(true)?;
+    setsockopt(&socket, RcvBuf, &(4 << 20))?;
+    Ok(socket)
+}
+
+fn connect(arguments: &Arguments, socket: &UdpSocket) -> Result<Connection> {
+    let mut config = quiche::Config::new(quiche::PROTOCOL_VERSION)?;
+    config.set_application_protos(h3::APPLICATION_PROTOCOL)?;
+    config.load_verify_locations_from_file(&arguments.ca)?;
+    config.verify_peer(true);
+    config.set_max_idle_timeout(arguments.idle_timeout_ms);
+    config.set_max_recv_udp_payload_size(MAX_DATAGRAM);
+    config.set_initial_max_data(arguments.window);
+    config.set_initial_max_stream_data_bidi_local(arguments.window);
+    config.set_initial_max_stream_data_uni(arguments.window);
+    config.set_max_connection_window(arguments.window);
+    config.set_max_stream_window(arguments.window);
+    config.set_initial_max_streams_uni(100);
+    config.set_active_connection_id_limit(8);
+    config.enable_early_data();
+    config.log_keys();
+
+    let id = ConnectionId::from_vec(random_id()?.to_vec());
+    let (local, peer) = (socket.local_addr()?, socket.peer_addr()?);
+    let mut quic = quiche::connect(Some(&arguments.host), &id, local, peer, &mut config)?;
+    if let Some(Ok(session)) = arguments.session.as_ref().map(fs::read) {
+        quic.set_session(&session)?;
+    }
+    if let Some(path) = std::env::var_os("SSLKEYLOGFILE") {
+        let file = File::options().create(true).append(true).open(path)?;
+        quic.set_keylog(Box::new(file));
+    }
+    if let Some(folder) = &arguments.qlog {
+        let file = std::io::BufWriter::new(File::create(folder.join("quiche.sqlog"))?);
+        quic.set_qlog(Box::new(file), "quiclab".into(), "quiche client".into());
+    }
+    Ok(quic)
+}
+
+fn transmit(quic: &mut Connection, socket: &UdpSocket) -> Result<()> {
+    let mut datagram = [0; MAX_DATAGRAM];
+    let local = socket.local_addr()?;
+    loop {
+        match quic.send(&mut datagram) {
+            // What can't be sent, for want of a link or on the path that is gone, is lost.
+            Ok((length, path)) if path.from == local => drop(socket.send(&datagram[..length])),
+            Ok(_) => (),
+            Err(quiche::Error::Done) => return Ok(()),
+            Err(error) => return Err(error.into()),
+        }
+    }
+}
+
+fn receive(quic: &mut Connection, socket: &UdpSocket, buffer: &mut [u8]) -> Result<()> {
+    let (from, to) = (socket.peer_addr()?, socket.local_addr()?);
+    while let Ok(length) = socket.recv(buffer) {
+        quic.recv(&mut buffer[..length], quiche::RecvInfo { from, to })?;
+    }
+    Ok(())
+}
+
+struct Downloads {
+    http: h3::Connection,
+    outputs: HashMap<u64, File>,
+}
+
+impl Downloads {
+    fn request(quic: &mut Connection, arguments: &Arguments) -> Result<Self> {
+        let mut http = h3::Connection::with_transport(quic, &h3::Config::new()?)?;
+        let mut outputs = HashMap::new();
+        for pair in arguments.get.chunks(2) {
+            let headers = [
+                h3::Header::new(b":method", b"GET"),
+                h3::Header::new(b":scheme", b"https"),
+                h3::Header::new(b":authority", arguments.host.as_bytes()),
+                h3::Header::new(b":path", pair[0].as_bytes()),
+            ];
+            let stream = http.send_request(quic, &headers, true)?;
+            outputs.insert(stream, File::create(&pair[1])?);
+        }
+        Ok(Self { http, outputs })
+    }
+
+    /// Passes on what has arrived, and tells whether every response has ended.
+    fn advance(&mut self, quic: &mut Connection, buffer: &mut [u8]) -> Result<bool> {
+        loop {
+            match self.http.poll(quic) {
+                Ok((_, h3::Event::Headers { list, .. })) => {
+                    for status in list.iter().filter(|header| header.name() == b":status") {
+                        println!("status {}", String::from_utf8_lossy(status.value()));
+                    }
+                }
+                Ok((stream, h3::Event::Data)) => {
+                    let output = self.outputs.get_mut(&stream).ok_or("unknown stream")?;
+                    while let Ok(length) = self.http.recv_body(quic, stream, buffer) {
+                        output.write_all(&buffer[..length])?;
+                    }
+                }
+                Ok((stream, h3::Event::Finished)) => drop(self.outputs.remove(&stream)),
+                Ok((_, h3::Event::Reset(code))) => return Err(format!("reset ({code})").into()),
+                Ok(_) => (),
+                Err(h3::Error::Done) => return Ok(self.outputs.is_empty()),
+                Err(error) => return Err(error.into()),
+            }
+        }
+    }
+}
+
+fn fetch(arguments: &Arguments) -> Result<()> {
+    let mut peers = (arguments.host.as_str(), 443).to_socket_addrs()?;
+    let peer = peers.find(SocketAddr::is_ipv4).ok_or("no IPv4 address")?;
+    let watch = AddressWatch::open()?;
+    let mut socket = open_socket(Ipv4Addr::UNSPECIFIED, peer)?;
+    let mut quic = connect(arguments, &socket)?;
+    let mut downloads = None;
+    let mut buffer = vec![0; 65536];
+
+    loop {
+        transmit(&mut quic, &socket)?;
+        if downloads.is_none() && (quic.is_established() || quic.is_in_early_data()) {
+            downloads = Some(Downloads::request(&mut quic, arguments)?);
+            continue;
+        }
+        if quic.is_closed() || quic.is_draining() {
+            let cause = quic.peer_error().or(quic.local_error());
+            return Err(cause
+                .map_or("idle time-out".into(), |cause| format!("{cause:?}"))
+                .into());
+        }
+
+        let mut inputs =
+            [socket.as_fd(), watch.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
+        ppoll(&mut inputs, quic.timeout().map(Into::into), None)?;
+        quic.on_timeout();
+        receive(&mut quic, &socket, &mut buffer)?;
+
+        // The server needs a spare connection ID of ours for a new path.
+        while quic.is_established() && quic.scids_left() > 0 {
+            let id = ConnectionId::from_vec(random_id()?.to_vec());
+            quic.new_scid(&id, u128::from_ne_bytes(random_id()?), false)?;
+        }
+        if let Some(address) = watch.gained().filter(|_| !arguments.no_migration) {
+            socket = open_socket(address, peer)?;
+            quic.migrate_source(socket.local_addr()?)?;
+            // A PING, unlike a bare probe, moves the server's sending to the new path.
+            quic.send_ack_eliciting()?;
+            println!("migrated to {address}");
+        }
+        if let Some(downloads) = &mut downloads {
+            if downloads.advance(&mut quic, &mut buffer)? {
+                break;
+            }
+        }
+    }
+
+    if quic.early_data_reason() == EARLY_DATA_ACCEPTED {
+        println!("early data accepted");
+    }
+    if let (Some(path), Some(session)) = (&arguments.session, quic.session()) {
+        fs::write(path, session)?;
+    }
+    // The server may have closed first.
+    let _ = quic.close(true, h3::WireErrorCode::NoError as u64, b"");
+    transmit(&mut quic, &socket)
+}
+
+fn main() -> ExitCode {
+    match fetch(&Arguments::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("{error}");
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,1 @@
+"""What servers serve, and the certificates that they serve it with."""

@@ -1,0 +1,5 @@
+"""Reverse proxies."""
+
+from hosts.proxies.envoy import Envoy
+
+REVERSE_PROXY = Envoy()

@@ -1,0 +1,23 @@
+from pathlib import Path
+
+from hosts.server import Server, Serving, configure, template
+from hosts.stacks import Stack
+from quiclab.process import Command, Word
+from quiclab.programs import Program
+
+_CONFIGURATION = template(__file__, "envoy.yaml.j2")
+
+
+class Envoy(Server):
+    def program(self, stack: Stack) -> Program:
+        return Program("envoy", "envoy", "envoy")
+
+    def quic_ccs(self, stack: Stack) -> tuple[str, ...]:
+        return ("bbr", "cubic")
+
+    def command(self, binary: Path, serving: Serving) -> Command:
+        configuration = configure(_CONFIGURATION, "envoy.yaml", serving)
+        argv: list[Word] = [binary, "--config-path", configuration, "--concurrency", 1]
+        argv += ["--disable-hot-restart", "--log-level", "warn"]
+        # The trial waits for the access log, which Envoy would otherwise hold for ten seconds.
+        return Command([*argv, "--file-flush-interval-msec", 50])

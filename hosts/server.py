@@ -1,0 +1,86 @@
+"""What an adapter for a server or a proxy provides."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+import jinja2
+
+from hosts.content.certificates import Certificates
+from hosts.stacks import Stack
+from quiclab.process import Command
+from quiclab.programs import Program
+
+_PROTOCOLS = {"HTTP/1.1": "h1", "HTTP/2": "h2", "HTTP/3": "h3"}
+
+
+@dataclass(frozen=True)
+class Serving:
+    """What a server is asked to do. It listens on port 443, and logs to access.log in `folder`."""
+
+    folder: Path
+    root: Path
+    certificates: Certificates
+    stack: Stack
+    buffer_bytes: int  # what counts as above the path's needs
+    quic_cc: str
+    upstream: str | None = None  # a proxy's protocol towards the origin
+    upstream_address: str | None = None
+    qlog: bool = False
+
+
+@dataclass(frozen=True)
+class LoggedRequest:
+    path: str
+    protocol: str
+    status: int
+
+
+class Server(ABC):
+    protocols: ClassVar[tuple[str, ...]] = ("h1", "h2", "h3")
+    accepts_early_data: ClassVar[bool] = True  # over QUIC
+
+    @abstractmethod
+    def program(self, stack: Stack) -> Program: ...
+
+    @abstractmethod
+    def quic_ccs(self, stack: Stack) -> tuple[str, ...]:
+        """The congestion controls that its QUIC has, its default first."""
+
+    @abstractmethod
+    def command(self, binary: Path, serving: Serving) -> Command:
+        """Writes the configuration, and says how to start it."""
+
+    def parse_entry(self, entry: Mapping[str, Any]) -> tuple[str, str, int]:
+        return entry["path"], entry["protocol"], entry["status"]
+
+    def requests(self, folder: Path) -> list[LoggedRequest]:
+        """The access log so far, which has a JSON object on each line."""
+        log = folder / "access.log"
+        *lines, _unfinished = (log.read_text(errors="replace") if log.exists() else "").split("\n")
+        entries = (self.parse_entry(json.loads(line)) for line in lines)
+        return [
+            LoggedRequest(path, _PROTOCOLS.get(protocol.removesuffix(".0"), protocol), int(status))
+            for path, protocol, status in entries
+        ]
+
+
+def template(beside: str, name: str) -> jinja2.Template:
+    """Load it at import, so that it is compiled once and not in every lane."""
+    text = Path(beside).with_name(name).read_text()
+    environment = jinja2.Environment(
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    return environment.from_string(text)
+
+
+def configure(source: jinja2.Template, name: str, serving: Serving) -> Path:
+    path = serving.folder / name
+    path.write_text(source.render(vars(serving)))
+    return path

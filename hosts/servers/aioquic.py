@@ -1,0 +1,28 @@
+from pathlib import Path
+
+from hosts.aioquic_program import AIOQUIC
+from hosts.server import Server, Serving
+from hosts.servers import aioquic_server
+from hosts.stacks import Stack
+from quiclab.process import Command, Word
+from quiclab.programs import Program
+
+
+class Aioquic(Server):
+    protocols = ("h3",)
+
+    def program(self, stack: Stack) -> Program:
+        return AIOQUIC
+
+    def quic_ccs(self, stack: Stack) -> tuple[str, ...]:
+        return ("reno", "cubic")
+
+    def command(self, binary: Path, serving: Serving) -> Command:
+        argv: list[Word] = [aioquic_server.__name__, "--root", serving.root]
+        argv += ["--certificate", serving.certificates.certificate]
+        argv += ["--key", serving.certificates.key, "--cc", serving.quic_cc]
+        if serving.stack.quic_retry:
+            argv.append("--retry")
+        if serving.qlog:
+            argv += ["--qlog", serving.folder]
+        return Command(argv, entry=aioquic_server.main)

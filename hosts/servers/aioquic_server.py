@@ -1,0 +1,88 @@
+"""Serves a folder over HTTP/3 on port 443 until SIGTERM, with a JSON access log."""
+
+import argparse
+import asyncio
+import json
+import signal
+import sys
+from pathlib import Path
+from typing import Any
+
+from aioquic.asyncio.protocol import QuicConnectionProtocol
+from aioquic.asyncio.server import serve
+from aioquic.h3.connection import H3_ALPN, H3Connection
+from aioquic.h3.events import HeadersReceived
+from aioquic.quic.configuration import QuicConfiguration
+from aioquic.quic.events import ProtocolNegotiated, QuicEvent
+from aioquic.quic.logger import QuicLogger
+from aioquic.tls import SessionTicket
+
+
+class FileProtocol(QuicConnectionProtocol):
+    def __init__(self, root: Path, quic: Any, **kwargs: Any) -> None:
+        super().__init__(quic, **kwargs)
+        self.root = root
+        self.quic = quic
+        self.http: H3Connection | None = None
+
+    def quic_event_received(self, event: QuicEvent) -> None:
+        if isinstance(event, ProtocolNegotiated):
+            self.http = H3Connection(self.quic)
+        if self.http is None:
+            return
+        for message in self.http.handle_event(event):
+            if isinstance(message, HeadersReceived) and b":path" in dict(message.headers):
+                self.respond(self.http, message)
+
+    def respond(self, http: H3Connection, request: HeadersReceived) -> None:
+        path = dict(request.headers)[b":path"].decode(errors="replace")
+        file = self.root / Path(path.partition("?")[0]).name
+        status, body = (200, file.read_bytes()) if file.is_file() else (404, b"")
+        headers = [(b":status", b"%d" % status), (b"content-length", b"%d" % len(body))]
+        http.send_headers(request.stream_id, headers)
+        http.send_data(request.stream_id, body, end_stream=True)
+        with Path("access.log").open("a") as log:
+            print(json.dumps({"path": path, "protocol": "HTTP/3", "status": status}), file=log)
+
+
+async def run(arguments: argparse.Namespace) -> None:
+    configuration = QuicConfiguration(
+        is_client=False,
+        alpn_protocols=H3_ALPN,
+        congestion_control_algorithm=arguments.cc,
+        idle_timeout=86_400,
+        quic_logger=QuicLogger() if arguments.qlog else None,
+    )
+    configuration.load_cert_chain(arguments.certificate, arguments.key)
+    tickets: dict[bytes, SessionTicket] = {}
+    stop = asyncio.Event()
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stop.set)
+    server = await serve(
+        "0.0.0.0",
+        443,
+        configuration=configuration,
+        create_protocol=lambda quic, **kwargs: FileProtocol(arguments.root, quic, **kwargs),
+        session_ticket_fetcher=lambda label: tickets.pop(label, None),
+        session_ticket_handler=lambda ticket: tickets.update({ticket.ticket: ticket}),
+        retry=arguments.retry,
+    )
+    await stop.wait()
+    server.close()
+    if configuration.quic_logger:
+        qlog = json.dumps(configuration.quic_logger.to_dict())
+        (arguments.qlog / "aioquic.qlog").write_text(qlog)
+
+
+def main(argv: list[str]) -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    for flag in ("--root", "--certificate", "--key"):
+        parser.add_argument(flag, type=Path, required=True)
+    parser.add_argument("--cc", default="reno")
+    parser.add_argument("--retry", action="store_true")
+    parser.add_argument("--qlog", type=Path)
+    asyncio.run(run(parser.parse_args(argv)))
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,28 @@
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from hosts.server import Server, Serving, configure, template
+from hosts.stacks import Stack
+from quiclab.lane import TEMPORARY
+from quiclab.process import Command
+from quiclab.programs import Program
+
+_CONFIGURATION = template(__file__, "Caddyfile.j2")
+
+
+class Caddy(Server):
+    def program(self, stack: Stack) -> Program:
+        return Program("caddy", "caddy", "caddy", ("version",))
+
+    def quic_ccs(self, stack: Stack) -> tuple[str, ...]:
+        return ("reno",)  # quic-go offers no choice
+
+    def command(self, binary: Path, serving: Serving) -> Command:
+        configuration = configure(_CONFIGURATION, "Caddyfile", serving)
+        state = str(TEMPORARY / "caddy")
+        environment = {"XDG_DATA_HOME": state, "XDG_CONFIG_HOME": state}
+        return Command([binary, "run", "--config", configuration], environment)
+
+    def parse_entry(self, entry: Mapping[str, Any]) -> tuple[str, str, int]:
+        return entry["request"]["uri"], entry["request"]["proto"], entry["status"]

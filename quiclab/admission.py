@@ -1,0 +1,93 @@
+"""How many trials this machine can hold at once, from what trials have been seen to cost."""
+
+import dataclasses
+import os
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from quiclab.plan import PlannedCell
+from quiclab.trial import Cost
+
+# The share of the cores that timed work may take. Set-up runs below it in priority, on the rest.
+LOAD_SHARE = 0.55
+LANES_PER_CORE = 24
+_MEMORY_SHARE = 0.7
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0))
+
+
+def available_memory() -> float:
+    found = re.findall(r"MemAvailable:\s*(\d+)", Path("/proc/meminfo").read_text())
+    return int(found[0]) * 1024.0
+
+
+def load(cost: Cost) -> float:
+    """Cores in use while it is timed. A trial of milliseconds is over before it adds up."""
+    return cost.measured_cpu_s / max(cost.measured_s, 1.0)
+
+
+def estimate_s(trials: Iterable[tuple[Cost, int]], jobs: int | None) -> float:
+    """How long these (cost, count) take: the CPU, the lanes or the longest one sets it."""
+    cpu_s = timed_cpu_s = lane_s = longest_s = 0.0
+    for cost, count in trials:
+        cpu_s += count * (cost.setup_cpu_s + cost.measured_cpu_s)
+        timed_cpu_s += count * cost.measured_cpu_s
+        lane_s += count * (cost.setup_cpu_s + cost.measured_s)
+        longest_s = max(longest_s, cost.setup_cpu_s + cost.measured_s)
+    busy_s = max(cpu_s, 0.0 if jobs else timed_cpu_s / LOAD_SHARE) / cores()
+    return max(min(busy_s, lane_s), lane_s / (jobs or LANES_PER_CORE * cores()), longest_s)
+
+
+class Costs:
+    """A cell's measured cost, or else its experiment's guess, scaled by how wrong guesses were."""
+
+    def __init__(self) -> None:
+        self._measured: dict[str, Cost] = {}
+        self._guessed_cpu_s = self._actual_cpu_s = 1.0
+
+    def of(self, planned: PlannedCell) -> Cost:
+        if measured := self._measured.get(planned.id):
+            return measured
+        guess = planned.experiment.cost(planned.cell)
+        scale = self._actual_cpu_s / self._guessed_cpu_s
+        return dataclasses.replace(guess, measured_cpu_s=guess.measured_cpu_s * scale)
+
+    def learn(self, planned: PlannedCell, cost: Cost) -> None:
+        self._measured[planned.id] = cost
+        self._guessed_cpu_s += planned.experiment.cost(planned.cell).measured_cpu_s
+        self._actual_cpu_s += cost.measured_cpu_s
+
+
+class Capacity:
+    """`jobs` lanes, or with None as many as the CPU holds; never more than the memory holds."""
+
+    def __init__(self, jobs: int | None) -> None:
+        self._is_automatic = jobs is None
+        self._lanes = jobs or LANES_PER_CORE * cores()
+        self._setups = cores()
+        self._memory_bytes = available_memory() * _MEMORY_SHARE
+        self._load = self._most_load = LOAD_SHARE * cores()
+
+    def admits(self, cost: Cost, running: Sequence[Cost], in_setup: int) -> bool:
+        if not running:
+            return True
+        together = [cost, *running]
+        return (
+            len(together) <= self._lanes
+            and in_setup < self._setups
+            and sum(each.memory_bytes for each in together) <= self._memory_bytes
+            and (not self._is_automatic or sum(map(load, together)) <= self._load)
+        )
+
+    def adapt(self, *, disturbed: bool) -> None:
+        """Settles where about one trial in fifty is disturbed, if the full load is too much."""
+        factor = 0.9 if disturbed else 1.002
+        self._load = min(max(self._load * factor, self._most_load / 8), self._most_load)
+
+    def reduce(self, lanes: int) -> None:
+        self._lanes = max(1, lanes)
+        self._setups = max(1, self._setups // 2)
+        self._load = self._most_load = self._most_load / 2

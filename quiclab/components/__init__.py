@@ -1,0 +1,46 @@
+"""Where setup.sh puts each component, and installing those that are missing.
+
+The launcher uses this before anything is installed, so it needs only the standard library.
+"""
+
+import functools
+import os
+import subprocess
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+from quiclab.errors import BadInput, LabError
+
+ROOT = Path(__file__).resolve().parents[2]
+_SETUP = ["bash", str(ROOT / "setup.sh")]
+
+
+@functools.cache
+def folders() -> dict[str, Path]:
+    listing = subprocess.run([*_SETUP, "paths"], capture_output=True, text=True, check=False)
+    if listing.returncode:
+        raise LabError(f"setup.sh can't list its components: {listing.stderr.strip()}")
+    rows = (line.split("\t") for line in listing.stdout.splitlines())
+    return {name: Path(folder) for name, folder in rows}
+
+
+def is_installed(name: str) -> bool:
+    return (folders()[name] / "installed").exists()
+
+
+def setup(arguments: Iterable[str]) -> int:
+    return subprocess.run([*_SETUP, *arguments], check=False).returncode
+
+
+def ensure(names: Iterable[str], *, may_install: bool) -> None:
+    missing = sorted({name for name in names if not is_installed(name)})
+    if not missing:
+        return
+    command = f"sudo {ROOT / 'setup.sh'} {' '.join(missing)}"
+    if not may_install or os.geteuid() != 0:
+        why = "--no-setup forbids installing" if not may_install else "installing needs root"
+        raise BadInput(f"not installed: {', '.join(missing)}, and {why}; run: {command}")
+    print(f"quiclab: running {command}", file=sys.stderr, flush=True)
+    if setup(missing):
+        raise LabError("set-up failed; its last lines are above")

@@ -1,0 +1,136 @@
+"""What an experiment declares. Its flags, sweep-file keys and columns all derive from this."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal, Self
+
+from quiclab import units
+from quiclab.errors import BadInput
+from quiclab.programs import Program
+from quiclab.trial import Cell, Cost, Options, Trial, Value
+
+FIXED_COLUMNS = ("trial", "experiment", "run", "seed", "status", "reason")
+CLOSING_COLUMNS = ("timed_out", "tries", "started_at", "wall_s")
+
+
+@dataclass(frozen=True)
+class Factor:
+    """Something that a plan varies. `name` is its flag, `column` the same with its unit."""
+
+    name: str
+    column: str
+    parse: Callable[[str], Value]
+    default: str | None  # None: unset unless given
+    help: str
+    bare: str | None = None  # what the flag means without a value
+    applies: Callable[[Cell], bool] | None = None  # where it doesn't, it is unset
+
+    @classmethod
+    def among(
+        cls,
+        name: str,
+        choices: Iterable[str],
+        default: str | None,
+        help: str,
+        applies: Callable[[Cell], bool] | None = None,
+    ) -> Self:
+        """A factor whose values are names."""
+        column, about = name.replace("-", "_"), f"{', '.join(choices)}: {help}"
+        return cls(name, column, units.choice(choices), default, about, applies=applies)
+
+    def values(self, text: str | None) -> list[Value]:
+        """The distinct values in a comma list."""
+        if text is None:
+            return [None]
+        words = text.split(",")
+        if not all(word.strip() for word in words):
+            raise BadInput(f"--{self.name} {text}: a value is missing from this list")
+        return list(dict.fromkeys(parse_flag(self.name, word, self.parse) for word in words))
+
+
+def parse_flag(name: str, text: str, parse: Callable[[str], Any]) -> Any:
+    try:
+        return parse(text)
+    except ValueError as error:
+        raise BadInput(f"--{name} {text.strip()}: {error}") from None
+
+
+@dataclass(frozen=True)
+class Per:
+    """A preset's values that depend on another factor: `Per("client", {"curl": "h2,h3"})`."""
+
+    factor: str
+    values: Mapping[str, str]
+    otherwise: str | None = None
+
+
+@dataclass(frozen=True)
+class Preset:
+    """Values by flag name, written as on the command line. Its plan is the union of its grids."""
+
+    grids: Sequence[Mapping[str, str | Per]]
+    runs: int
+
+
+@dataclass(frozen=True)
+class Metric:
+    column: str
+    label: str  # for an axis, with the unit
+
+
+@dataclass(frozen=True)
+class Figure:
+    """Plain data, kept in the store, so that a report can be drawn without the experiment.
+
+    `points` draws the metric `y` against the factor `x`; `timeline` draws the series whose names
+    start with `y` from each cell's median trial. Colours follow `hue`. Every other factor that
+    varies gets panels, so that no mark mixes cells.
+    """
+
+    name: str
+    title: str
+    kind: Literal["points", "timeline"]
+    y: str
+    x: str | None = None
+    hue: Sequence[str] = ("client", "protocol")
+    y_label: str | None = None
+    y_scale: float = 1.0
+    mark: str | None = None  # an event in the trial's evidence, drawn as a vertical line
+    split: Sequence[str] = ()  # factors that get panels although they are in `hue`
+    steps: Literal["steps-post", "steps-pre"] = "steps-post"  # a value holds after, or before
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """The first metric is the one that tables, comparisons and `--precision` go by."""
+
+    name: str
+    summary: str
+    factors: Sequence[Factor]
+    presets: Mapping[str, Preset]
+    trial: Callable[[Trial], None]
+    metrics: Sequence[Metric]
+    figures: Sequence[Figure] = ()
+    table: Sequence[str] = ()  # further metrics whose medians the tables show
+    # Runs while planning: raises BadInput to refuse the plan, Unsupported to skip the cell.
+    check: Callable[[Cell, Options], None] = field(default=lambda cell, options: None)
+    programs: Callable[[Cell], Iterable[Program]] = field(default=lambda cell: ())
+    cost: Callable[[Cell], Cost] = field(default=lambda cell: Cost())
+
+    def __post_init__(self) -> None:
+        columns = [*FIXED_COLUMNS, *CLOSING_COLUMNS]
+        columns += [factor.column for factor in self.factors]
+        columns += [metric.column for metric in self.metrics]
+        if twice := {column for column in columns if columns.count(column) > 1}:
+            raise BadInput(f"experiment {self.name} has two columns called {min(twice)}")
+        if "demo" not in self.presets or not self.metrics:
+            raise BadInput(f"experiment {self.name} needs a preset called demo and a metric")
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "summary": self.summary,
+            "factors": {factor.column: factor.name for factor in self.factors},
+            "metrics": {metric.column: metric.label for metric in self.metrics},
+            "figures": [asdict(figure) for figure in self.figures],
+            "table": list(self.table),
+        }

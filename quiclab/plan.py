@@ -1,0 +1,136 @@
+"""From what the user asked for to the cells and trials that are to run."""
+
+import hashlib
+import itertools
+import json
+import math
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from quiclab.errors import BadInput, Unsupported, suggest
+from quiclab.experiment import Experiment, Per
+from quiclab.trial import Cell, Options, Trial, Value
+
+MAX_TRIALS = 1_000_000
+
+
+@dataclass(frozen=True)
+class Request:
+    """One experiment as asked for, by flags or by a table in a sweep file."""
+
+    experiment: Experiment
+    preset: str = "demo"
+    values: Mapping[str, str] = field(default_factory=dict)  # comma lists by flag name
+    runs: int | None = None
+    precision_pct: float | None = None
+    exclude: Sequence[Mapping[str, str]] = ()
+
+    @property
+    def run_count(self) -> int:
+        return self.runs or self.experiment.presets[self.preset].runs
+
+
+@dataclass(slots=True, eq=False)
+class PlannedCell:
+    id: str
+    experiment: Experiment
+    values: tuple[Value, ...]  # in the order of the factors; a dict for each would triple a plan
+    runs: int
+    precision_pct: float | None
+    unsupported: str | None = None
+
+    @property
+    def cell(self) -> Cell:
+        return _named(self.experiment, self.values)
+
+    def trial_id(self, run: int) -> str:
+        return f"{self.id}-{run}"
+
+    def trial(self, run: int, options: Options) -> Trial:
+        seed = int(_digest([options.seed, self.id, run])[:8], 16)
+        return Trial(self.trial_id(run), self.cell, run, seed, options)
+
+
+def make_plan(requests: Sequence[Request], options: Options) -> list[PlannedCell]:
+    grids = [(request, grid) for request in requests for grid in _grids(request)]
+    count = sum(math.prod(map(len, grid)) * request.run_count for request, grid in grids)
+    if count > MAX_TRIALS:
+        raise BadInput(
+            f"this plan has {count:,} trials and the limit is {MAX_TRIALS:,}; "
+            "give fewer values or runs"
+        )
+    plan: dict[str, PlannedCell] = {}
+    for request, grid in grids:
+        for planned in _cells(request, grid, options):
+            earlier = plan.setdefault(planned.id, planned)
+            if planned.runs > earlier.runs:
+                plan[planned.id] = planned
+    if not plan:
+        raise BadInput("the exclusions leave nothing to run")
+    return list(plan.values())
+
+
+def _grids(request: Request) -> Iterator[list[list[Value]]]:
+    """The request as plain products: for each factor in order, its values."""
+    experiment = request.experiment
+    factors = {factor.name: factor for factor in experiment.factors}
+    if request.preset not in experiment.presets:
+        way_out = suggest(request.preset, experiment.presets)
+        raise BadInput(f"--preset {request.preset}: {experiment.name} has none such; {way_out}")
+    preset_grids = experiment.presets[request.preset].grids
+    for name in itertools.chain(request.values, *request.exclude, *preset_grids):
+        if name not in factors:
+            raise BadInput(f"{experiment.name} has no factor {name}; {suggest(name, factors)}")
+
+    for grid in preset_grids:
+        texts = {name: factor.default for name, factor in factors.items()}
+        chosen: dict[str, str | Per | None] = {**texts, **grid, **request.values}
+        dependent = {name: per for name, per in chosen.items() if isinstance(per, Per)}
+        lists = {
+            name: factors[name].values(text)
+            for name, text in chosen.items()
+            if not isinstance(text, Per)
+        }
+        deciding = list(dict.fromkeys(per.factor for per in dependent.values()))
+        for picks in itertools.product(*(lists[name] for name in deciding)):
+            narrowed = lists | {name: [pick] for name, pick in zip(deciding, picks, strict=True)}
+            for name, per in dependent.items():
+                text = per.values.get(str(narrowed[per.factor][0]), per.otherwise)
+                narrowed[name] = factors[name].values(text or factors[name].default)
+            yield [narrowed[name] for name in factors]
+
+
+def _cells(request: Request, grid: list[list[Value]], options: Options) -> Iterator[PlannedCell]:
+    experiment = request.experiment
+    factors = {factor.name: factor for factor in experiment.factors}
+    exclusions = [
+        {factors[name].column: factors[name].values(text) for name, text in rule.items()}
+        for rule in request.exclude
+    ]
+    for values in itertools.product(*grid):
+        cell = _named(experiment, values)
+        for factor in experiment.factors:
+            if factor.applies and not factor.applies(cell):
+                cell[factor.column] = None
+        if any(all(cell[key] in rule[key] for key in rule) for rule in exclusions):
+            continue
+        # Unset factors stay out of the id, so that adding an optional one renames nothing.
+        given = {column: value for column, value in cell.items() if value is not None}
+        cell_id = _digest([experiment.name, given])[:12]
+        planned = PlannedCell(
+            cell_id, experiment, tuple(cell.values()), request.run_count, request.precision_pct
+        )
+        try:
+            experiment.check(cell, options)
+        except Unsupported as reason:
+            planned.unsupported = sys.intern(str(reason))
+        yield planned
+
+
+def _named(experiment: Experiment, values: Sequence[Value]) -> dict[str, Value]:
+    return {factor.column: value for factor, value in zip(experiment.factors, values, strict=True)}
+
+
+def _digest(data: object) -> str:
+    return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()

@@ -1,0 +1,199 @@
+"""Starting programs in a lane, always from argv lists."""
+
+import os
+import select
+import shlex
+import signal
+import subprocess
+import sys
+import time
+import traceback
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from enum import IntEnum
+from pathlib import Path
+from typing import NoReturn
+
+from quiclab import linux
+from quiclab.errors import LabError
+from quiclab.lane import KEPT, TEMPORARY
+
+NOBODY = 65534
+SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+# How long a program may take to start. Emulated CPUs need more.
+PATIENCE_S = float(os.environ.get("QUICLAB_PATIENCE_S", "60"))
+
+Word = str | Path | int
+
+
+class Priority(IntEnum):
+    """Real-time priorities. All are above set-up work, which therefore can't disturb a trial."""
+
+    LONG_TRIAL = 10
+    YOUNG_TRIAL = 20  # a wait of a millisecond is a large share of a short trial
+    PROBE = 30
+    SWITCH = 40
+    LINK = 45
+
+
+def prioritise(thread: int, priority: Priority) -> None:
+    """Where real time is refused, as in some containers, the audit still judges the trial."""
+    with suppress(ProcessLookupError, PermissionError):
+        try:
+            os.sched_setscheduler(thread, os.SCHED_RR, os.sched_param(priority))
+        except PermissionError:
+            os.setpriority(os.PRIO_PROCESS, thread, -(priority * 20 // Priority.LINK))
+
+
+def run(argv: Sequence[Word], network: int | None = None, script: str = "") -> str:
+    """Runs a short command to its end. A failure is an error, never just a log line."""
+    words = list(map(str, argv))
+    environment = os.environ | {"PATH": SYSTEM_PATH, "LC_ALL": "C"}
+    try:
+        with linux.inside(network):
+            done = subprocess.run(
+                words, input=script, capture_output=True, text=True, check=False, env=environment
+            )
+    except OSError as error:
+        raise LabError(f"{words[0]} can't be run: {error.strerror}") from None
+    if done.returncode:
+        raise LabError(f"`{shlex.join(words)}` failed: {' '.join(done.stderr.split())}")
+    return done.stdout
+
+
+@dataclass(frozen=True)
+class Command:
+    argv: Sequence[Word]
+    env: Mapping[str, str] = field(default_factory=dict)
+    # One of our own Python programs: called in the child with argv[1:] instead of being executed,
+    # which saves importing its libraries in every trial.
+    entry: Callable[[list[str]], int] | None = None
+    root: bool = False
+    folder: Path | None = None  # where it runs, if not beside its log
+    output: Path | None = None  # its standard output, if not its log
+
+
+def folder_for(name: str) -> Path:
+    """Where a program's configuration and logs go. It may write there."""
+    folder = KEPT / name
+    if not folder.exists():
+        folder.mkdir()
+        os.chown(folder, NOBODY, NOBODY)
+    return folder
+
+
+class Process:
+    """A program in the background. Its lane ends it, if nothing else does."""
+
+    def __init__(
+        self,
+        name: str,
+        command: Command,
+        network: int | None = None,
+        descriptors: Mapping[int, int] | None = None,  # the child's number -> ours
+    ) -> None:
+        self.name = name
+        self.log = folder_for(name) / "output.log"
+        with self.log.open("a") as log, Path(os.devnull).open() as nothing:
+            print("$", shlex.join(map(str, command.argv)), file=log, flush=True)
+            wiring = {0: nothing.fileno(), 1: log.fileno(), 2: log.fileno(), **(descriptors or {})}
+            with warnings.catch_warnings():
+                # The only other thread is the probe, which holds nothing that the child needs.
+                warnings.simplefilter("ignore", DeprecationWarning)
+                self.pid = os.fork()
+            if self.pid == 0:
+                _become(command, self.log.parent, network, wiring)
+        self._handle = os.pidfd_open(self.pid)
+
+    def fileno(self) -> int:
+        """Readable once the process has ended."""
+        return self._handle
+
+    def wait(self, timeout_s: float | None = None) -> int | None:
+        """The exit status, or None. The process stays unreaped, so the audit can still read it."""
+        if not select.select([self], [], [], timeout_s)[0]:
+            return None
+        end = os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOWAIT)
+        assert end is not None
+        return end.si_status if end.si_code == os.CLD_EXITED else 128 + end.si_status
+
+    def stop(self, number: int = signal.SIGKILL) -> None:
+        os.kill(self.pid, number)
+        if self.wait(PATIENCE_S) is None:
+            self.stop()
+
+    def threads(self) -> list[int]:
+        return [int(entry.name) for entry in os.scandir(f"/proc/{self.pid}/task")]
+
+    def is_asleep(self) -> bool:
+        try:
+            stats = [Path(f"/proc/{thread}/stat").read_text() for thread in self.threads()]
+        except (FileNotFoundError, ProcessLookupError):  # a thread has just ended
+            return False
+        return all(text.rpartition(") ")[2].startswith("S") for text in stats)
+
+    def prioritise(self, priority: Priority) -> None:
+        for thread in self.threads():
+            prioritise(thread, priority)
+
+    def last_lines(self, count: int) -> list[str]:
+        lines = self.log.read_text(errors="replace").splitlines()
+        return [line for line in lines if line.strip() and not line.startswith("$ ")][-count:]
+
+    def failure(self, what: str) -> LabError:
+        said = "".join(f"\n  {line}" for line in self.last_lines(10))
+        return LabError(f"{self.name} {what}" + (f"; its last log lines:{said}" if said else ""))
+
+    def wait_until(self, ready: Callable[[], bool]) -> None:
+        deadline = time.monotonic() + PATIENCE_S
+        pause_s = 0.001
+        while not ready():
+            if (status := self.wait(pause_s)) is not None:
+                raise self.failure(f"ended with status {status} before it was ready")
+            if time.monotonic() > deadline:
+                raise self.failure(f"was not ready after {PATIENCE_S:g} s")
+            pause_s = min(pause_s * 1.2, 0.01)
+
+
+def _become(command: Command, home: Path, network: int | None, wiring: dict[int, int]) -> NoReturn:
+    status = 127
+    try:
+        if network is not None:
+            linux.setns(network, linux.CLONE_NEWNET)
+        # Via copies out of the way, since a source's number may be another's target.
+        spare = max(*wiring, *wiring.values()) + 1
+        copies = {to: os.dup2(source, spare + to) for to, source in wiring.items()}
+        for to, copy in copies.items():
+            os.dup2(copy, to)
+        linux.close_all_but(list(wiring))
+        os.setpgid(0, 0)  # Ctrl-C at a lane's prompt is not for the servers
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+        if command.output:
+            os.dup2(os.open(command.output, os.O_WRONLY), 1)
+        os.chdir(command.folder or home)
+        if not command.root:
+            drop_root()
+        argv = list(map(str, command.argv))
+        environment = {"PATH": SYSTEM_PATH, "HOME": str(home), "TMPDIR": str(TEMPORARY)}
+        environment |= {"LC_ALL": "C", "OPENSSL_CONF": os.devnull, **command.env}
+        if command.entry is None:
+            os.execvpe(argv[0], argv, environment)
+        os.environ.clear()
+        os.environ.update(environment)
+        status = command.entry(argv[1:])
+        sys.stdout.flush()
+    except OSError as error:
+        print(f"{command.argv[0]}: {error}", file=sys.stderr, flush=True)
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        os._exit(status)
+
+
+def drop_root() -> None:
+    os.setgroups([])
+    os.setgid(NOBODY)
+    os.setuid(NOBODY)
+    linux.prctl(linux.PR_SET_NO_NEW_PRIVS, 1)

@@ -1,0 +1,195 @@
+"""Runs what a plan still lacks, many lanes at once, and stores each trial as it ends."""
+
+import random
+import select
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from quiclab.admission import Capacity, Costs, estimate_s
+from quiclab.attempt import Attempt, now
+from quiclab.errors import DiskFull, LabError
+from quiclab.plan import PlannedCell
+from quiclab.store import Store, StoredTrial
+from quiclab.trial import Cost, Options, Outcome, Status, Trial
+
+MAX_TRIES = 3  # at full load, at half of it, alone
+FIRST_RUNS = 5  # before a stop rule is asked
+
+StopRule = Callable[[PlannedCell, Sequence[StoredTrial]], bool]
+
+
+class Observer:
+    """Told of progress. `left` counts the trials that are known to be still to come."""
+
+    def started(self, left: int, stored: int) -> None: ...
+
+    def finished(self, planned: PlannedCell, trial: Trial, left: int) -> None: ...
+
+    def repeating(self, planned: PlannedCell, trial: Trial) -> None: ...
+
+    def tick(self, lanes: int) -> None: ...
+
+
+class _Job(NamedTuple):
+    planned: PlannedCell
+    run: int
+    tries: int = 0  # so far
+
+
+@dataclass
+class _Running:
+    job: _Job
+    attempt: Attempt
+    cost: Cost
+    in_setup: bool = True
+
+
+class Scheduler:
+    def __init__(
+        self,
+        store: Store,
+        options: Options,
+        jobs: int | None,
+        is_precise: StopRule,
+        observer: Observer,
+    ) -> None:
+        self._store, self._options, self._jobs = store, options, jobs
+        self._is_precise, self._observer = is_precise, observer
+        self._costs = Costs()
+        self._capacity = Capacity(jobs)
+        self._queue: deque[_Job] = deque()
+        self._repeats: list[_Job] = []
+        self._running: list[_Running] = []
+        self._unfinished: Counter[str] = Counter()  # trials, by cell
+        self._most_lanes = 0
+
+    def run(self, plan: Sequence[PlannedCell]) -> None:
+        self._store_unsupported([planned for planned in plan if planned.unsupported])
+        supported = [planned for planned in plan if not planned.unsupported]
+        stored = 0
+        missing: list[_Job] = []
+        for planned in supported:
+            trials = self._store.trials(planned.id)
+            stored += len(trials)
+            missing += self._next_jobs(planned, trials)
+            if trials and (cost := self._store.cost(planned.id)):
+                self._costs.learn(planned, cost)
+        self._observer.started(len(missing), stored)
+        try:
+            while missing:
+                self._queue = self._in_order(missing)
+                self._drain()
+                missing, self._repeats = self._repeats, []
+                is_last = any(job.tries == MAX_TRIES - 1 for job in missing)
+                self._capacity = Capacity(self._jobs)
+                self._capacity.reduce(1 if is_last else self._most_lanes // 2)
+        finally:
+            for running in self._running:
+                running.attempt.close()
+
+    def _store_unsupported(self, cells: list[PlannedCell]) -> None:
+        def trial(planned: PlannedCell, run: int) -> Trial:
+            skipped = planned.trial(run, self._options)
+            skipped.outcome = Outcome(
+                Status.UNSUPPORTED, planned.unsupported or "", started_at=now()
+            )
+            return skipped
+
+        self._store.add(
+            (planned.id, trial(planned, run), 0)
+            for planned in cells
+            for run in _missing_runs(planned.runs, self._store.trials(planned.id))
+        )
+
+    def _next_jobs(self, planned: PlannedCell, trials: Sequence[StoredTrial]) -> list[_Job]:
+        """With a stop rule, runs come one by one: none is left out for being slow to finish."""
+        target = planned.runs
+        if planned.precision_pct is not None:
+            target = min(max(FIRST_RUNS, len(trials)), planned.runs)
+            if not _missing_runs(target, trials) and not self._is_precise(planned, trials):
+                target = min(target + 1, planned.runs)
+        jobs = [_Job(planned, run) for run in _missing_runs(target, trials)]
+        self._unfinished[planned.id] += len(jobs)
+        return jobs
+
+    def _in_order(self, jobs: list[_Job]) -> deque[_Job]:
+        """Each trial gets a random place in the part of the run where it can't hold up the end."""
+        counts = Counter(job.planned for job in jobs)
+        costs = {planned: self._costs.of(planned) for planned in counts}
+        total_s = estimate_s(((costs[each], count) for each, count in counts.items()), self._jobs)
+        shuffler = random.Random(self._options.seed)
+
+        def place(job: _Job) -> float:
+            room = 1 - 2 * costs[job.planned].measured_s / total_s if total_s else 1
+            return shuffler.random() * (max(room, 0.02) if self._jobs != 1 else 1)
+
+        return deque(sorted(jobs, key=place))
+
+    def _drain(self) -> None:
+        while self._queue or self._running:
+            self._admit()
+            self._observer.tick(len(self._running))
+            events = select.poll()
+            for running in self._running:
+                events.register(running.attempt.lane, select.POLLIN)
+                if running.in_setup:
+                    events.register(running.attempt.begun, select.POLLIN)
+            ready = {descriptor for descriptor, _ in events.poll(500)}
+            for running in list(self._running):
+                running.in_setup &= running.attempt.begun not in ready
+                has_ended = running.attempt.lane.fileno() in ready
+                if has_ended or time.monotonic() > running.attempt.deadline:
+                    self._running.remove(running)
+                    with running.attempt:
+                        self._collect(running.job, running.attempt, has_ended)
+
+    def _admit(self) -> None:
+        while self._queue:
+            job = self._queue[0]
+            cost = self._costs.of(job.planned)
+            in_setup = sum(running.in_setup for running in self._running)
+            if not self._capacity.admits(cost, [each.cost for each in self._running], in_setup):
+                return
+            self._queue.popleft()
+            trial = job.planned.trial(job.run, self._options)
+            attempt = Attempt(job.planned.experiment, trial, self._store.folder)
+            self._running.append(_Running(job, attempt, cost))
+            self._most_lanes = max(self._most_lanes, len(self._running))
+
+    def _collect(self, job: _Job, attempt: Attempt, has_ended: bool) -> None:
+        planned, trial, tries = job.planned, attempt.trial, job.tries + 1
+        try:
+            if not has_ended:
+                raise LabError(f"trial {trial.id} hung far beyond its time limit")
+            outcome = attempt.outcome()
+        except LabError as error:
+            # A mishap must not end a night's sweep. Tried again at once, a lasting fault soon does.
+            if isinstance(error, DiskFull) or tries >= MAX_TRIES:
+                raise
+            mishap = Outcome(Status.INVALID, f"the lab failed: {error}", started_at=now())
+            self._store.discard(trial.id, mishap)
+            self._queue.appendleft(job._replace(tries=tries))
+            return
+
+        assert outcome.cost is not None
+        self._costs.learn(planned, outcome.cost)
+        self._capacity.adapt(disturbed=outcome.status is Status.INVALID)
+        if outcome.status is Status.INVALID and tries < MAX_TRIES:
+            self._store.discard(trial.id, outcome)
+            self._repeats.append(job._replace(tries=tries))
+            self._observer.repeating(planned, trial)
+            return
+        self._store.add([(planned.id, trial, tries)])
+        self._unfinished[planned.id] -= 1
+        if planned.precision_pct is not None and not self._unfinished[planned.id]:
+            self._queue.extend(self._next_jobs(planned, self._store.trials(planned.id)))
+        left = len(self._queue) + len(self._running) + len(self._repeats)
+        self._observer.finished(planned, trial, left)
+
+
+def _missing_runs(target: int, trials: Sequence[StoredTrial]) -> list[int]:
+    done = {trial.run for trial in trials}
+    return [run for run in range(1, target + 1) if run not in done]

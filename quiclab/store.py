@@ -1,0 +1,245 @@
+"""results.sqlite: the truth about a run. docs/results.md describes its tables."""
+
+import json
+import sqlite3
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from quiclab import __version__
+from quiclab.errors import BadInput, DiskFull, LabError
+from quiclab.folder import STORE, hand_over
+from quiclab.plan import PlannedCell
+from quiclab.trial import Cost, Outcome, Status, Trial
+
+FORMAT_VERSION = 1
+_APPLICATION_ID = int.from_bytes(b"qlab")
+
+_SCHEMA = f"""
+BEGIN;
+PRAGMA application_id = {_APPLICATION_ID};
+PRAGMA user_version = {FORMAT_VERSION};
+CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);
+CREATE TABLE invocations (id INTEGER PRIMARY KEY, provenance TEXT NOT NULL);
+CREATE TABLE experiments (name TEXT PRIMARY KEY, description TEXT NOT NULL);
+CREATE TABLE cells (
+    id TEXT PRIMARY KEY, experiment TEXT NOT NULL, factors TEXT NOT NULL,
+    runs INTEGER NOT NULL, precision_pct REAL
+);
+CREATE TABLE trials (
+    trial TEXT PRIMARY KEY, cell TEXT NOT NULL, run INTEGER NOT NULL, seed INTEGER NOT NULL,
+    status TEXT NOT NULL, reason TEXT NOT NULL, timed_out INTEGER NOT NULL, tries INTEGER NOT NULL,
+    started_at TEXT NOT NULL, wall_s REAL NOT NULL, invocation INTEGER NOT NULL,
+    metrics TEXT NOT NULL, cost TEXT NOT NULL, evidence TEXT NOT NULL,
+    UNIQUE (cell, run)
+);
+CREATE TABLE discarded (
+    trial TEXT NOT NULL, reason TEXT NOT NULL, started_at TEXT NOT NULL, wall_s REAL NOT NULL,
+    evidence TEXT NOT NULL
+);
+CREATE TABLE series (
+    trial TEXT NOT NULL, name TEXT NOT NULL, points TEXT NOT NULL, PRIMARY KEY (trial, name)
+);
+CREATE VIEW series_points AS
+    SELECT trial, name, json_extract(point.value, '$[0]') AS at_s,
+        json_extract(point.value, '$[1]') AS value
+    FROM series, json_each(points) AS point;
+COMMIT;
+"""
+
+
+@dataclass(frozen=True)
+class StoredCell:
+    id: str
+    experiment: str
+    factors: dict[str, Any]
+    runs: int
+    precision_pct: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class StoredTrial:
+    trial: str
+    cell: str
+    run: int
+    seed: int
+    status: Status
+    reason: str
+    timed_out: bool
+    tries: int
+    started_at: str
+    wall_s: float
+    metrics: dict[str, Any]
+
+
+def _json(data: object) -> str:
+    return json.dumps(data, separators=(",", ":"), allow_nan=False)
+
+
+def _stored_trial(*row: Any) -> StoredTrial:
+    trial, cell, run, seed, status, reason, timed_out, tries, started_at, wall_s, metrics = row
+    verdict = Status(status), reason, bool(timed_out)
+    return StoredTrial(
+        trial, cell, run, seed, *verdict, tries, started_at, wall_s, json.loads(metrics)
+    )
+
+
+class Store:
+    """Uses SQLite's rollback journal, because its write-ahead log fails on shared folders."""
+
+    def __init__(self, folder: Path, *, create: bool = False) -> None:
+        self.folder = folder
+        self._invocation = 0
+        path = folder / STORE
+        try:
+            if not create and not path.is_file():
+                raise BadInput(f"{folder} has no {STORE}; name the folder of a run")
+            self._db = sqlite3.connect(path, timeout=600)
+            if create and not self._rows("SELECT 1 FROM sqlite_master"):
+                hand_over(path)
+                with self._transaction():
+                    self._db.executescript(_SCHEMA)
+            ((application,),) = self._rows("PRAGMA application_id")
+            ((version,),) = self._rows("PRAGMA user_version")
+        except (OSError, sqlite3.Error) as error:
+            raise BadInput(f"{path} can't be read: {error}") from None
+        if application != _APPLICATION_ID:
+            raise BadInput(f"{path} holds no quiclab results; name the folder of a run")
+        if version > FORMAT_VERSION:
+            raise BadInput(
+                f"{path} has format {version} and quiclab {__version__} reads up to "
+                f"{FORMAT_VERSION}; update quiclab"
+            )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._db.close()
+
+    def _rows(self, query: str, *values: object) -> list[Any]:
+        return self._db.execute(query, values).fetchall()
+
+    @contextmanager
+    def _transaction(self) -> Iterator[None]:
+        try:
+            with self._db:
+                yield
+        except sqlite3.OperationalError as error:
+            kind = DiskFull if error.sqlite_errorcode == sqlite3.SQLITE_FULL else LabError
+            raise kind(f"can't write {self.folder / STORE}: {error}") from None
+
+    def begin(
+        self, settings: Mapping[str, Any], provenance: Mapping[str, Any], plan: list[PlannedCell]
+    ) -> None:
+        """Starts or continues a run, unless the folder's trials were measured another way."""
+        if self._rows("SELECT 1 FROM trials LIMIT 1"):
+            stored = self.settings()
+            differences = [
+                f"{name} was {stored[name]} and is now {value}"
+                for name, value in settings.items()
+                if stored.get(name, value) != value
+            ]
+            if differences:
+                raise BadInput(
+                    f"--out {self.folder} holds trials made another way: {'; '.join(differences)}. "
+                    "Go back to that, or name a new folder"
+                )
+        experiments = {cell.experiment.name: cell.experiment for cell in plan}
+        with self._transaction():
+            self._db.executemany(
+                "INSERT OR REPLACE INTO settings VALUES (?, ?)",
+                ((name, _json(value)) for name, value in settings.items()),
+            )
+            self._db.executemany(
+                "INSERT INTO experiments VALUES (?, ?) "
+                "ON CONFLICT DO UPDATE SET description = excluded.description",
+                ((name, _json(each.describe())) for name, each in experiments.items()),
+            )
+            self._db.executemany(
+                "INSERT INTO cells VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE "
+                "SET runs = max(runs, excluded.runs), precision_pct = excluded.precision_pct",
+                ((c.id, c.experiment.name, _json(c.cell), c.runs, c.precision_pct) for c in plan),
+            )
+            added = self._db.execute(
+                "INSERT INTO invocations VALUES (NULL, ?)", [_json(provenance)]
+            )
+            self._invocation = added.lastrowid or 0
+
+    def add(self, finished: Iterable[tuple[str, Trial, int]]) -> None:
+        """Stores (cell id, trial, tries) for good: on return they are on the disk."""
+        with self._transaction():
+            for cell, trial, tries in finished:
+                outcome = trial.outcome
+                cost = asdict(outcome.cost) if outcome.cost else None
+                row = (
+                    *(trial.id, cell, trial.run, trial.seed, outcome.status, outcome.reason),
+                    *(outcome.timed_out, tries, outcome.started_at, outcome.wall_s),
+                    *(self._invocation, *map(_json, (outcome.metrics, cost, outcome.evidence))),
+                )
+                self._db.execute(f"INSERT INTO trials VALUES ({', '.join('?' * len(row))})", row)
+                self._db.executemany(
+                    "INSERT INTO series VALUES (?, ?, ?)",
+                    ((trial.id, name, _json(points)) for name, points in outcome.series.items()),
+                )
+
+    def discard(self, trial: str, outcome: Outcome) -> None:
+        """Keeps the record of a try that the lab disturbed, and that will be repeated."""
+        row = trial, outcome.reason, outcome.started_at, outcome.wall_s, _json(outcome.evidence)
+        with self._transaction():
+            self._db.execute("INSERT INTO discarded VALUES (?, ?, ?, ?, ?)", row)
+
+    def settings(self) -> dict[str, Any]:
+        return {name: json.loads(value) for name, value in self._rows("SELECT * FROM settings")}
+
+    def invocations(self) -> list[dict[str, Any]]:
+        return [json.loads(text) for (text,) in self._rows("SELECT provenance FROM invocations")]
+
+    def experiments(self) -> dict[str, Any]:
+        rows = self._rows("SELECT * FROM experiments ORDER BY rowid")
+        return {name: json.loads(description) for name, description in rows}
+
+    def cells(self) -> Iterator[StoredCell]:
+        """In the order in which they were planned."""
+        last = 0
+        # In batches, since an open cursor would keep a running sweep from writing.
+        while batch := self._rows(
+            "SELECT rowid, * FROM cells WHERE rowid > ? ORDER BY rowid LIMIT 500", last
+        ):
+            last = batch[-1][0]
+            for _, cell, experiment, factors, runs, precision_pct in batch:
+                yield StoredCell(cell, experiment, json.loads(factors), runs, precision_pct)
+
+    def trials(self, cell: str) -> list[StoredTrial]:
+        rows = self._rows(
+            "SELECT trial, cell, run, seed, status, reason, timed_out, tries, started_at, wall_s, "
+            "metrics FROM trials WHERE cell = ? ORDER BY run",
+            cell,
+        )
+        return [_stored_trial(*row) for row in rows]
+
+    def cost(self, cell: str) -> Cost | None:
+        rows = self._rows("SELECT cost FROM trials WHERE cell = ? AND cost != 'null' LIMIT 1", cell)
+        return Cost(**json.loads(rows[0][0])) if rows else None
+
+    def discarded(self) -> list[tuple[str, str]]:
+        """(trial, reason) for each disturbed try that was not the trial's last."""
+        return self._rows("SELECT trial, reason FROM discarded")
+
+    def count_cpu_bound(self, experiment: str) -> int:
+        ((count,),) = self._rows(
+            "SELECT count(*) FROM trials JOIN cells ON cell = id WHERE experiment = ? "
+            "AND status = 'ok' AND json_extract(evidence, '$.audit.cpu_bound')",
+            experiment,
+        )
+        return int(count)
+
+    def evidence(self, trial: str) -> dict[str, Any]:
+        ((text,),) = self._rows("SELECT evidence FROM trials WHERE trial = ?", trial)
+        return dict(json.loads(text))
+
+    def series(self, trial: str) -> dict[str, list[list[float]]]:
+        rows = self._rows("SELECT name, points FROM series WHERE trial = ? ORDER BY rowid", trial)
+        return {name: json.loads(points) for name, points in rows}

@@ -1,0 +1,77 @@
+"""One run of one cell: what it is given, and what it hands back."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+Value = str | int | float | bool | None
+Cell = Mapping[str, Any]  # a value for each factor, by column name
+
+
+class Status(StrEnum):
+    OK = "ok"
+    FAILED = "failed"
+    UNSUPPORTED = "unsupported"
+    INVALID = "invalid"
+
+
+@dataclass(frozen=True)
+class Options:
+    """The settings that all trials in a results folder share."""
+
+    seed: int = 1
+    timeout_s: float = 300.0
+    link: str = "auto"
+    datapath: str = "auto"
+    capture: tuple[str, ...] = ()
+    programs: Mapping[str, str] = field(default_factory=dict)  # binaries that the user named
+
+
+@dataclass(frozen=True)
+class Cost:
+    """What a trial takes. An experiment guesses it; the scheduler goes by what it measures."""
+
+    measured_s: float = 5.0  # the span that is timed
+    measured_cpu_s: float = 2.5
+    setup_cpu_s: float = 0.5
+    memory_bytes: float = 200e6
+
+
+@dataclass
+class Outcome:
+    status: Status = Status.OK
+    reason: str = ""
+    timed_out: bool = False
+    metrics: dict[str, Value] = field(default_factory=dict)
+    evidence: dict[str, Any] = field(default_factory=dict)
+    series: dict[str, list[tuple[float, float]]] = field(default_factory=dict)
+    started_at: str = ""
+    wall_s: float = 0.0
+    cost: Cost | None = None  # as measured
+
+
+@dataclass
+class Trial:
+    """What an experiment's trial function gets. It raises TrialFailed if the programs fail."""
+
+    id: str
+    cell: Cell
+    run: int
+    seed: int
+    options: Options
+    outcome: Outcome = field(default_factory=Outcome)
+    disturbances: list[str] = field(default_factory=list)  # any entry makes the trial invalid
+    # Called when set-up is over, so that the scheduler can start setting up the next trial.
+    begin: Callable[[], object] = field(default=lambda: None)
+
+    def record(self, **metrics: Value) -> None:
+        for column, value in metrics.items():
+            self.outcome.metrics[column] = round(value, 6) if isinstance(value, float) else value
+
+    def note(self, **evidence: Any) -> None:
+        self.outcome.evidence.update(evidence)
+
+    def add_series(self, name: str, points: Iterable[tuple[float, float]]) -> None:
+        """Points are (seconds since the first packet, value)."""
+        self.outcome.series[name] = [(round(at, 4), round(value, 4)) for at, value in points]

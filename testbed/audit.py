@@ -1,0 +1,192 @@
+"""Did the lab hold up while a trial was timed? Judged by shares, never by the measured value."""
+
+import os
+import re
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from quiclab.lane import SCRATCH, process_ids
+from quiclab.process import Priority, prioritise
+from quiclab.trial import Cost, Trial
+from testbed.network import Network
+from topologies.nodes import read_net
+
+
+@dataclass(frozen=True)
+class Limit:
+    """`share` of the whole, but never less than `floor`, which is below what can be resolved."""
+
+    share: float
+    floor: float
+
+    def is_passed(self, part: float, whole: float) -> bool:
+        return part > max(self.share * whole, self.floor)
+
+
+LATE_PACKETS = Limit(0.02, 2)
+STRAY_DROPS = Limit(0.0005, 0)
+CPU_WAIT_S = Limit(0.10, 0.002)  # of any one thread
+STEAL_S = Limit(0.05, 0.02)  # per core; the kernel counts it in hundredths of a second
+
+
+def judge(audit: Mapping[str, Any]) -> list[str]:
+    packets, span_s = audit["packets"], audit["span_s"]
+    checks = [
+        (LATE_PACKETS, audit["late"] or 0, packets, "of packets were over 1 ms late"),
+        (STRAY_DROPS, audit["stray"], packets, "of packets were dropped outside the link"),
+        (CPU_WAIT_S, audit["cpu_wait_s"], span_s, f"of the time {audit['waiter']} had no CPU"),
+        (STEAL_S, audit["steal_s"], span_s, "of the CPU time was stolen by the hypervisor"),
+    ]
+    return [
+        f"{part / max(whole, part):.1%} {what}"
+        for limit, part, whole, what in checks
+        if limit.is_passed(part, whole)
+    ]
+
+
+class Audit:
+    """Make it before the client starts, `open` it at the first packet, `close` it at the last."""
+
+    def __init__(self, trial: Trial, network: Network) -> None:
+        self._trial, self._network = trial, network
+        self._links_before = self._link_counters()
+        self._stray_before = self._stray_drops()
+        self._opened: _Snapshot | None = None
+        self._closed: _Snapshot | None = None
+        self._memory_bytes = 0.0
+
+    def open(self) -> None:
+        raise_priority(Priority.YOUNG_TRIAL)
+        self._opened = _snapshot()
+
+    def close(self) -> None:
+        if self._closed is None:
+            self._closed = _snapshot()
+            self._memory_bytes = _memory_bytes()
+
+    def report(self) -> None:
+        self.close()
+        links: dict[str, dict[str, Any]] = {
+            name: {key: _less(value, self._links_before[name][key]) for key, value in now.items()}
+            for name, now in self._link_counters().items()
+        }
+        self._trial.note(links=links)
+        if self._opened is None or self._closed is None:
+            return  # no packet was sent, so there was nothing to disturb
+        span_s = self._closed.at - self._opened.at
+        used = {
+            thread: now.less(self._opened.threads.get(thread))
+            for thread, now in self._closed.threads.items()
+        }
+        waiter = max(used, key=lambda thread: used[thread].wait_s)
+        busiest = max(used, key=lambda thread: used[thread].cpu_s)
+        late = [link["late"] for link in links.values()]
+        stray = self._stray_drops() - self._stray_before
+        audit = {
+            "span_s": round(span_s, 6),
+            "packets": sum(link["sent"] for link in links.values()),
+            "late": None if None in late else sum(late),
+            "stray": stray + sum(link["stray"] for link in links.values()),
+            "cpu_wait_s": round(used[waiter].wait_s, 6),
+            "waiter": _name(waiter),
+            "busiest_cpu_s": round(used[busiest].cpu_s, 6),
+            "busiest": _name(busiest),
+            "cpu_bound": used[busiest].cpu_s > 0.9 * span_s,
+            "steal_s": round(self._closed.steal_s - self._opened.steal_s, 6),
+        }
+        self._trial.note(audit=audit)
+        self._trial.disturbances += judge(audit)
+        cpu_s = round(sum(thread.cpu_s for thread in used.values()), 4)
+        self._trial.outcome.cost = Cost(round(span_s, 4), cpu_s, 0.0, self._memory_bytes)
+
+    def _link_counters(self) -> dict[str, dict[str, Any]]:
+        return {
+            f"{link.intf1.node}-{link.intf2.node} {way}": asdict(counters)
+            for link in self._network.mininet.links
+            for way, counters in link.counters().items()
+        }
+
+    def _stray_drops(self) -> int:
+        """What interfaces, full UDP sockets and the switches dropped."""
+        fabric = self._network.fabric
+        drops = fabric.stray_drops() if fabric else 0
+        for network in (None, *(host.network for host in self._network.hosts.values())):
+            for line in read_net(network, "dev").splitlines()[2:]:
+                name, _, counters = line.partition(":")
+                if "-eth" in name:
+                    drops += int(counters.split()[11])
+            names, values = re.findall(r"^Udp: (.*)", read_net(network, "snmp"), re.MULTILINE)
+            drops += int(dict(zip(names.split(), values.split(), strict=True))["RcvbufErrors"])
+        return drops
+
+
+def _less(now: int | None, before: int | None) -> int | None:
+    return None if now is None or before is None else now - before
+
+
+def raise_priority(priority: Priority) -> None:
+    """Sets it for all of the lane's programs, but not for its links, switches and probe."""
+    for thread in _threads():
+        with suppress(ProcessLookupError):
+            if os.sched_getparam(thread).sched_priority < Priority.PROBE:
+                prioritise(thread, priority)
+
+
+@dataclass(frozen=True)
+class _Usage:
+    cpu_s: float
+    wait_s: float
+
+    def less(self, before: "_Usage | None") -> "_Usage":
+        return _Usage(self.cpu_s - before.cpu_s, self.wait_s - before.wait_s) if before else self
+
+
+@dataclass(frozen=True)
+class _Snapshot:
+    at: float
+    threads: dict[int, _Usage]
+    steal_s: float
+
+
+def _threads() -> Iterator[int]:
+    for process in process_ids():
+        with suppress(FileNotFoundError, ProcessLookupError):
+            yield from [int(entry.name) for entry in os.scandir(f"/proc/{process}/task")]
+
+
+def _read(path: str) -> bytes:
+    """Without Python's file objects, which cost more than the read. Empty if the thread is gone."""
+    try:
+        file = os.open(path, os.O_RDONLY)
+        try:
+            return os.read(file, 4096)
+        finally:
+            os.close(file)
+    except (FileNotFoundError, ProcessLookupError):
+        return b""
+
+
+def _snapshot() -> _Snapshot:
+    threads = {}
+    for thread in _threads():
+        if fields := _read(f"/proc/{thread}/task/{thread}/schedstat").split():
+            threads[thread] = _Usage(int(fields[0]) / 1e9, int(fields[1]) / 1e9)
+    steal_s = int(_read("/proc/stat").split()[8]) / os.sysconf("SC_CLK_TCK")
+    return _Snapshot(time.monotonic(), threads, steal_s / (os.cpu_count() or 1))
+
+
+def _name(thread: int) -> str:
+    return _read(f"/proc/{thread}/comm").decode(errors="replace").strip() or "a program"
+
+
+def _memory_bytes() -> float:
+    """What the lane's processes hold privately, and its files."""
+    pages = 0
+    for process in process_ids():
+        if fields := _read(f"/proc/{process}/statm").split():
+            pages += int(fields[1]) - int(fields[2])
+    files = os.statvfs(SCRATCH)
+    return pages * os.sysconf("SC_PAGE_SIZE") + (files.f_blocks - files.f_bfree) * files.f_frsize

@@ -1,0 +1,67 @@
+"""What must be true of a download for its time to count. The client's own word is not enough."""
+
+from dataclasses import asdict
+
+from quiclab.errors import LabError, TrialFailed
+from testbed.probe import Body
+from testbed.transfer import Transfer
+
+
+def verify(transfer: Transfer) -> None:
+    """Raises TrialFailed unless the logs, the wire and the bytes all agree with the cell."""
+    scenario, protocol = transfer.lab.scenario, transfer.trial.cell["protocol"]
+    transfer.trial.note(
+        bodies=[
+            {"bytes": body.position, "sha256": body.digest.hexdigest()}
+            for body in transfer.probe.bodies
+        ]
+    )
+    _verify_log(transfer, scenario.front_name, protocol)
+    if scenario.upstream:
+        _verify_log(transfer, "origin", scenario.upstream)
+    for body in transfer.probe.bodies:
+        _verify_body(body)
+    _verify_connections(transfer, protocol)
+
+
+def _verify_log(transfer: Transfer, host: str, protocol: str) -> None:
+    logged = transfer.lab.requests(host, transfer.paths)
+    transfer.trial.note(**{f"{host}_log": [asdict(request) for request in logged]})
+    status = 206 if transfer.offset else 200
+    for request in logged:
+        if request.status != status:
+            raise TrialFailed(f"the {host} answered {request.status}, not {status}")
+        if request.protocol != protocol:
+            raise TrialFailed(f"the {host} served {request.protocol}, not {protocol}")
+    if len(logged) != len(transfer.paths):
+        raise TrialFailed(f"the {host} logged {len(logged)} requests, not {len(transfer.paths)}")
+
+
+def _verify_body(body: Body) -> None:
+    if body.position != body.file.size_bytes:
+        raise TrialFailed(f"the body has {body.position} bytes, not {body.file.size_bytes}")
+    if body.digest.hexdigest() != body.file.sha256:
+        raise TrialFailed("the body's SHA-256 is not the file's")
+
+
+def _verify_connections(transfer: Transfer, protocol: str) -> None:
+    trial, connections = transfer.trial, transfer.probe.connections
+    transport = "quic" if protocol == "h3" else "tcp"
+    if others := [each for each in connections if each.transport != transport]:
+        raise TrialFailed(f"the client opened a {others[0].transport} connection for {protocol}")
+    if len(connections) != len(transfer.attempts):
+        raise TrialFailed(
+            f"the client opened {len(connections)} connections, not {len(transfer.attempts)}"
+        )
+    if trial.cell.get("resume_session"):
+        if not connections[0].sent_early_data:
+            raise TrialFailed("the client sent no 0-RTT packet")
+        if not transfer.client.early_data_accepted(transfer.attempts[0].log.read_text()):
+            raise TrialFailed("the server refused the 0-RTT data")
+
+    for connection in connections if transport == "tcp" else ():
+        asked = transfer.lab.scenario.tcp_cc
+        if connection.sender_cc is None:
+            trial.disturbances.append("the probe was too late to confirm TCP's congestion control")
+        elif connection.sender_cc != asked:
+            raise LabError(f"the sender's socket used {connection.sender_cc}, not {asked}")

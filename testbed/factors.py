@@ -1,0 +1,127 @@
+"""The factors and metrics that experiments share."""
+
+from collections.abc import Callable
+
+from hosts.clients import CLIENTS
+from hosts.servers import SERVERS
+from hosts.stacks import PUBLISHED
+from quiclab import units
+from quiclab.experiment import Factor, Metric, Per
+from quiclab.trial import Cell, Value
+
+PROTOCOLS = ("h1", "h2", "h3")
+
+
+def _per_direction(
+    name: str, unit: str, parse: Callable[[str], Value], default: str, about: str
+) -> list[Factor]:
+    ways = {"down": "towards the client", "up": "from the client"}
+    return [
+        Factor(name, f"{name}{unit}", parse, default, about),
+        *(
+            Factor(f"{name}-{way}", f"{name}_{way}{unit}", parse, None, f"the same, {meaning} only")
+            for way, meaning in ways.items()
+        ),
+    ]
+
+
+def _optional_rate(text: str) -> float | None:
+    return None if text.strip().lower() == units.UNLIMITED else units.rate_mbit(text)
+
+
+def _has_proxy(cell: Cell) -> bool:
+    return bool(cell["topology"] != "baseline")
+
+
+NETWORK = [
+    Factor.among("topology", ("baseline", "proxy"), "baseline", "direct, or through Envoy"),
+    *_per_direction("rate", "_mbit", units.rate_mbit, "10", "Mbit/s, or with a unit: 800kbit"),
+    *_per_direction("delay", "_ms", units.delay_ms, "25", "ms one way, in each direction"),
+    *_per_direction("loss", "_pct", units.percent, "0", "per cent, in each direction"),
+    *_per_direction(
+        "queue", "", units.queue, "200ms", "the bottleneck's buffer: 200ms, 100p, 64KB"
+    ),
+    Factor(
+        "backhaul-rate",
+        "backhaul_rate_mbit",
+        _optional_rate,
+        units.UNLIMITED,
+        "Mbit/s between proxy and origin",
+        applies=_has_proxy,
+    ),
+    Factor(
+        "backhaul-delay",
+        "backhaul_delay_ms",
+        units.delay_ms,
+        "0",
+        "ms one way between proxy and origin",
+        applies=_has_proxy,
+    ),
+]
+
+SERVING = [
+    Factor.among("server", SERVERS, "nginx", "the origin"),
+    Factor.among(
+        "stack", ("matched", "published"), "matched", "like for like, or as the study had it"
+    ),
+    Factor.among(
+        "study",
+        PUBLISHED,
+        "liu",
+        "whose set-up `published` means",
+        applies=lambda cell: cell["stack"] == "published",
+    ),
+    Factor.among(
+        "cc",
+        ("reno", "cubic", "bbr"),
+        None,
+        "congestion control of whoever sends on the access link, instead of the stack's",
+    ),
+    Factor.among("upstream", PROTOCOLS, "h2", "Envoy's protocol to the origin", applies=_has_proxy),
+]
+
+SIZE = Factor("size", "size_bytes", units.size_bytes, "5MB", "of the file: 10KB, 5MB, 1MiB")
+
+DOWNLOAD = [
+    Factor.among("client", CLIENTS, "curl", "the program that downloads"),
+    Factor.among("protocol", PROTOCOLS, "h2,h3", "HTTP/1.1, 2 or 3, over TLS 1.3"),
+    SIZE,
+    *NETWORK,
+    *SERVING,
+]
+
+RESUME_SESSION = Factor(
+    "resume-session",
+    "resume_session",
+    units.switch,
+    "no",
+    "resume an earlier TLS session, with the request in 0-RTT",
+    bare="yes",
+)
+
+# For a preset: of h2 and h3, those that each client speaks.
+EACH_CLIENTS_PROTOCOLS = Per(
+    "client",
+    {
+        name: ",".join(protocol for protocol in client.protocols if protocol != "h1")
+        for name, client in CLIENTS.items()
+    },
+)
+
+# Liu et al. ran every link at 10 Mbit/s, and lost and delayed packets on the client's.
+LIU_PATHS = {
+    "topology": "baseline,proxy",
+    "rate": "10",
+    "backhaul-rate": "10",
+    "loss": "0,2,4",
+    "delay": "0,25,50",
+    "stack": "published",
+}
+
+DOWNLOAD_METRICS = [
+    Metric("time_s", "Time from first packet to last byte (s)"),
+    Metric("ttfb_s", "Time to first body byte (s)"),
+    Metric("goodput_mbit", "Goodput (Mbit/s)"),
+    Metric("connections", "Connections"),
+    Metric("sender_cc", "Sender's congestion control"),
+]

@@ -1,0 +1,69 @@
+"""A lab for a person instead of a trial: one command in it, or Mininet's prompt."""
+
+import os
+import subprocess
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from mininet.cli import CLI
+from mininet.log import setLogLevel
+
+from quiclab import linux
+from quiclab.errors import BadInput
+from quiclab.lane import SCRATCH
+from quiclab.process import Command, Priority, Process
+from quiclab.trial import Trial
+from testbed.lab import Lab, open_sockets
+
+FILE_NAME = "file.txt"
+_SILENT_ORIGIN_S = 3.0
+
+
+def _prepare_environment() -> None:
+    """Before the hosts' shells start, so that they inherit it."""
+    authority = str(SCRATCH / "certificates" / "ca.pem")
+    os.environ.update(CURL_CA_BUNDLE=authority, SSL_CERT_FILE=authority, QUICLAB_CA=authority)
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        del os.environ[name]  # nothing outside the lane can be reached
+
+
+def execute(trial: Trial, argv: Sequence[str], origin_argv: Sequence[str]) -> int:
+    """Runs argv on the client with our own input and output, and returns its exit status."""
+    _prepare_environment()
+    with Lab(trial, serve_origin=not origin_argv) as lab:
+        lab.publish(FILE_NAME, trial.cell["size_bytes"])
+        if origin_argv:
+            _start_origin(lab, origin_argv)
+        for server in lab.servers.values():
+            server.prioritise(Priority.LONG_TRIAL)
+        environment = os.environ | lab.capture_environment("client")
+        try:
+            with linux.inside(lab.network.client.network):
+                status = subprocess.run(argv, env=environment, check=False).returncode
+        except OSError as error:
+            raise BadInput(f"{argv[0]} can't be run: {error.strerror}") from None
+    return status if status >= 0 else 128 - status
+
+
+def _start_origin(lab: Lab, argv: Sequence[str]) -> None:
+    host = lab.network.hosts["origin"]
+    command = Command(argv, dict(os.environ), root=True, folder=Path.cwd())
+    process = Process("origin", command, host.network)
+    # It may be a sender or a set-up step, and never listen.
+    patience = time.monotonic() + _SILENT_ORIGIN_S
+    process.wait_until(
+        lambda: bool(open_sockets(host)) or process.wait(0) == 0 or time.monotonic() > patience
+    )
+
+
+def prompt(trial: Trial) -> int:
+    _prepare_environment()
+    os.environ["HOME"] = str(SCRATCH)  # Mininet keeps its history there
+    with Lab(trial) as lab:
+        lab.publish(FILE_NAME, trial.cell["size_bytes"])
+        setLogLevel("output")
+        front = lab.scenario.front_name
+        print(f"Try: client curl --http3-only -sI https://{front}/{FILE_NAME}", flush=True)
+        CLI(lab.network.mininet)
+    return 0

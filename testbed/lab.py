@@ -1,0 +1,139 @@
+"""A network with its servers running: what a trial function starts from."""
+
+import dataclasses
+import functools
+import os
+import re
+import signal
+import stat
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Self
+
+from hosts.content import certificates
+from hosts.content.text import TextFile, write_text
+from hosts.server import LoggedRequest, Server, Serving
+from quiclab import linux
+from quiclab.lane import SCRATCH
+from quiclab.process import Command, Process, folder_for
+from quiclab.programs import Program
+from quiclab.trial import Trial
+from testbed.network import Network
+from testbed.scenario import Scenario
+from topologies import addresses
+from topologies.nodes import Host, read_net
+
+_LOG_DELAY_S = 0.3
+
+
+class Lab:
+    """Its lane removes it. Leaving the `with` block only lets captures finish their files."""
+
+    def __init__(self, trial: Trial, *, serve_origin: bool = True) -> None:
+        self.trial = trial
+        self.scenario = Scenario.of(trial.cell)
+        self.network = Network(self.scenario, trial)
+        names = {name: at for name, at in self.network.addresses.items() if name != "client"}
+        self.certificates = certificates.issue(SCRATCH / "certificates", names)
+        self.root = SCRATCH / "www"
+        self.root.mkdir()
+        self.servers: dict[str, Process] = {}
+        self._adapters = {"origin": self.scenario.origin} if serve_origin else {}
+        if self.scenario.proxy:
+            self._adapters["proxy"] = self.scenario.proxy
+        for name, adapter in self._adapters.items():
+            self.servers[name] = self._start_server(name, adapter)
+        for name, process in self.servers.items():
+            process.wait_until(functools.partial(self._is_ready, name))
+        self._capture = self._start_capture() if "pcap" in trial.options.capture else None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if "qlog" in self.trial.options.capture:
+            for server in self.servers.values():
+                server.stop(signal.SIGTERM)
+        if self._capture:
+            self._capture.stop(signal.SIGTERM)
+
+    def publish(self, name: str, size_bytes: int) -> TextFile:
+        """Puts a seeded text file on the origin."""
+        return write_text(self.root, name, size_bytes, self.trial.seed)
+
+    def requests(self, host: str, paths: Sequence[str]) -> list[LoggedRequest]:
+        """What its access log says of these paths. Call it last: it may stop the server."""
+
+        def logged() -> list[LoggedRequest]:
+            log = self._adapters[host].requests(folder_for(host))
+            return [request for request in log if request.path in paths]
+
+        deadline = time.monotonic() + self.scenario.round_trip_s + _LOG_DELAY_S
+        while {request.path for request in logged()} != set(paths):
+            if time.monotonic() > deadline:
+                # Envoy holds an h3 entry until the last acknowledgement, which may be lost.
+                self.servers[host].stop(signal.SIGTERM)
+                break
+            time.sleep(0.005)
+        return logged()
+
+    def start(self, host: str, name: str, command: Command) -> Process:
+        environment = self.capture_environment(name) | dict(command.env)
+        command = dataclasses.replace(command, env=environment)
+        return Process(name, command, self.network.hosts[host].network)
+
+    def capture_environment(self, name: str) -> dict[str, str]:
+        capture, folder = self.trial.options.capture, folder_for(name)
+        keys = {"SSLKEYLOGFILE": str(folder / "tls.keys")} if "pcap" in capture else {}
+        return keys | ({"QLOGDIR": str(folder)} if "qlog" in capture else {})
+
+    def binary(self, program: Program) -> Path:
+        """Where an unprivileged user can run it, even if it lies in a closed home folder."""
+        path = program.path(self.trial.options.programs)
+        if all(folder.stat().st_mode & stat.S_IXOTH for folder in path.parents):
+            return path
+        stand_in = SCRATCH / f"program-{program.name}"
+        if not stand_in.exists():
+            stand_in.touch()
+            linux.mount(path, stand_in, flags=linux.MS_BIND)
+        return stand_in
+
+    def _start_server(self, name: str, server: Server) -> Process:
+        serving = Serving(
+            folder=folder_for(name),
+            root=self.root,
+            certificates=self.certificates,
+            stack=self.scenario.stack,
+            buffer_bytes=self.scenario.buffer_bytes,
+            quic_cc=self.scenario.quic_cc(server),
+            upstream=self.scenario.upstream,
+            upstream_address=addresses.ORIGIN,
+            qlog="qlog" in self.trial.options.capture,
+        )
+        binary = self.binary(server.program(self.scenario.stack))
+        return self.start(name, name, server.command(binary, serving))
+
+    def _is_ready(self, name: str) -> bool:
+        """Listening, and asleep: no start-up work is left to slow the first request."""
+        sockets = open_sockets(self.network.hosts[name])
+        wanted = {"UDP" if each == "h3" else "TCP" for each in self._adapters[name].protocols}
+        return wanted <= sockets and self.servers[name].is_asleep()
+
+    def _start_capture(self) -> Process:
+        # Through a descriptor of ours, since tcpdump gives up root before it opens a file.
+        file = os.open(folder_for("client") / "packets.pcap", os.O_WRONLY | os.O_CREAT, 0o644)
+        argv = ["tcpdump", "-i", "any", "-n", "--immediate-mode", "-s", "2048", "-B", "16384"]
+        command = Command([*argv, "-w", "-"], root=True)
+        capture = Process("tcpdump", command, self.network.client.network, {1: file})
+        os.close(file)
+        capture.wait_until(lambda: any("listening on" in line for line in capture.last_lines(3)))
+        return capture
+
+
+def open_sockets(host: Host) -> set[str]:
+    """Which of TCP and UDP have a socket in use on this host."""
+    tables = read_net(host.network, "sockstat")
+    if Path("/proc/net/sockstat6").exists():
+        tables += read_net(host.network, "sockstat6")
+    return set(re.findall(r"^(TCP|UDP)6?: inuse [1-9]", tables, re.MULTILINE))

@@ -1,0 +1,152 @@
+"""Builds a scenario's Mininet network in the current lane, with its names and routes."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from mininet.net import Mininet
+
+from quiclab import components, linux
+from quiclab.lane import SCRATCH
+from quiclab.process import SYSTEM_PATH
+from quiclab.trial import Trial
+from testbed.scenario import Scenario
+from topologies import addresses
+from topologies.baseline import BaselineTopo
+from topologies.link import Shape, ShapedLink
+from topologies.migration import MigrationTopo, ProxyMigrationTopo
+from topologies.nodes import Host, Switch, ip, sysctl
+from topologies.proxy import ProxyTopo
+from topologies.switches import Fabric
+
+# By (has a proxy, is mobile).
+_TOPOLOGIES = {
+    (False, False): BaselineTopo,
+    (True, False): ProxyTopo,
+    (False, True): MigrationTopo,
+    (True, True): ProxyMigrationTopo,
+}
+
+# A new namespace inherits several of these from the machine, so all are spelled out.
+_KERNEL_SETTINGS = {
+    "ipv4/tcp_no_metrics_save": 1,
+    "ipv4/tcp_rmem": "4096 131072 6291456",
+    "ipv4/tcp_wmem": "4096 16384 4194304",
+    "ipv4/ip_unprivileged_port_start": 0,
+    "ipv4/ip_forward": 0,
+    "ipv4/conf/all/rp_filter": 0,
+    "ipv4/conf/default/rp_filter": 0,
+}
+
+
+class _Net(Mininet):  # type: ignore[misc]
+    def __init__(self) -> None:
+        Mininet.inited = True  # or Mininet.init would raise the machine's sysctls
+        super().__init__(host=Host, switch=Switch, link=ShapedLink, controller=None, build=False)
+
+    def addHost(self, name: str, cls: Any = None, **params: Any) -> Host:
+        host: Host = super().addHost(name, cls, **params)
+        _silence_ipv6(host.network)
+        return host
+
+
+class Network:
+    def __init__(self, scenario: Scenario, trial: Trial) -> None:
+        self.scenario = scenario
+        os.environ["PATH"] = f"{components.folders()['network'] / 'bin'}:{SYSTEM_PATH}"
+        _silence_ipv6(None)
+        backend, seed = trial.options.link, trial.seed
+        access = Shape(scenario.up, scenario.down, backend, seed)
+        backhaul = scenario.backhaul and Shape(scenario.backhaul, scenario.backhaul, backend, seed)
+        topology = _TOPOLOGIES[scenario.proxy is not None, scenario.mobile](access, backhaul)
+        self.addresses: dict[str, str] = {
+            name: topology.nodeInfo(name)["ip"] for name in topology.hosts()
+        }
+        _publish_names(self.addresses)  # before the hosts' shells copy our mounts
+
+        self.mininet = _Net()
+        self.mininet.buildFromTopo(topology)
+        self.hosts: dict[str, Host] = {host.name: host for host in self.mininet.hosts}
+        self.client, self.front = self.hosts["client"], self.hosts[scenario.front_name]
+        self.access_links: list[ShapedLink] = [port.link for port in self.client.intfList()]
+        for host in self.hosts.values():
+            self._configure(host)
+        self.fabric = None
+        if scenario.mobile:
+            ip(None, ["link set lo up"])  # for the controller
+            self.fabric = Fabric(self.mininet.switches, trial.options.datapath)
+
+    def _configure(self, host: Host) -> None:
+        settings: dict[str, object] = dict(_KERNEL_SETTINGS)
+        if self.scenario.stack.large_buffers:
+            most = 4 * self.scenario.buffer_bytes  # the kernel counts its bookkeeping too
+            settings["ipv4/tcp_rmem"] = f"4096 131072 {min(most, 2**31 - 1)}"
+            settings["ipv4/tcp_wmem"] = f"4096 16384 {min(most, 2**31 - 1)}"
+        if host.name == "proxy":
+            settings["ipv4/ip_forward"] = 1  # so that the client can reach the origin too
+        sysctl(host.network, settings)
+
+        if host is self.client:
+            commands = self.attach_commands(addresses.ACCESS_SWITCHES[0])
+        else:
+            commands = self._server_commands(host)
+        ip(host.network, ["link set lo up", *commands])
+
+    def attach_commands(self, access: int) -> list[str]:
+        """Brings up the client's link 1 or 2. The address comes last: clients act on it."""
+        interface = self.client.intfList()[access - 1]
+        servers = [address for name, address in self.addresses.items() if name != "client"]
+        routes = _routes(interface.name, self.front, servers, self.scenario.tcp_cc)
+        return _bring_up(self.client, interface, addresses.client_address(access), routes)
+
+    def _server_commands(self, host: Host) -> list[str]:
+        client = [addresses.client_address(access) for access in addresses.ACCESS_SWITCHES]
+        commands = []
+        for interface in host.intfList():
+            link = interface.link
+            neighbour = (link.intf2 if link.intf1 is interface else link.intf1).node
+            if neighbour.name == "origin":
+                routes = _routes(
+                    interface.name, neighbour, [addresses.ORIGIN], self.scenario.stack.cc
+                )
+            elif neighbour.name == "proxy":
+                behind = [addresses.PROXY, *client]
+                routes = _routes(interface.name, neighbour, behind, self.scenario.stack.cc)
+            else:  # the client, or the switches in front of it
+                routes = _routes(interface.name, self.client, client, self.scenario.tcp_cc)
+            commands += _bring_up(host, interface, host.params["ip"], routes)
+        return commands
+
+
+def _bring_up(host: Host, interface: Any, address: str, routes: list[str]) -> list[str]:
+    interface.ip, interface.mac = address, host.mac  # for Mininet's prompt
+    return [
+        f"link set {interface.name} address {host.mac} up",
+        *routes,
+        f"address add {address}/32 dev {interface.name}",
+    ]
+
+
+def _routes(interface: str, neighbour: Host, targets: list[str], cc: str) -> list[str]:
+    """Fixed neighbours keep ARP off lossy links. A route can set what the sysctl may refuse."""
+    return [
+        command
+        for target in targets
+        for command in (
+            f"neighbour replace {target} lladdr {neighbour.mac} dev {interface} nud permanent",
+            f"route add {target}/32 dev {interface} congctl {cc} initcwnd 10",
+        )
+    ]
+
+
+def _silence_ipv6(network: int | None) -> None:
+    """Its announcements would count among a link's packets."""
+    if Path("/proc/sys/net/ipv6").exists():
+        sysctl(network, {"ipv6/conf/default/disable_ipv6": 1})
+
+
+def _publish_names(hosts: Mapping[str, str]) -> None:
+    lines = [f"{address} {name}\n" for name, address in {"localhost": "127.0.0.1", **hosts}.items()]
+    (SCRATCH / "hosts").write_text("".join(lines))
+    linux.mount(SCRATCH / "hosts", "/etc/hosts", flags=linux.MS_BIND)

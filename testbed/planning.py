@@ -1,0 +1,83 @@
+"""What the planner asks about a cell before anything runs: does it exist, and what will it take?"""
+
+import math
+
+from hosts.clients import CLIENTS
+from quiclab import units
+from quiclab.errors import BadInput, Unsupported
+from quiclab.programs import Program
+from quiclab.trial import Cell, Cost, Options
+from testbed.scenario import Scenario
+from topologies.switches import OPEN_VSWITCH, RYU
+
+
+def check_network(cell: Cell) -> None:
+    scenario = Scenario.of(cell)
+    protocol = scenario.upstream or cell.get("protocol")
+    if protocol and protocol not in scenario.origin.protocols:
+        raise Unsupported(f"the {cell['server']} server has no {protocol}")
+
+
+def check_download(cell: Cell, options: Options) -> None:
+    scenario = Scenario.of(cell)
+    name, protocol, streams = cell["client"], cell["protocol"], cell.get("streams", 1)
+    client = CLIENTS[name]
+    if streams * cell["size_bytes"] > units.MAX_SIZE_BYTES:
+        raise BadInput(
+            f"--streams {streams} of this --size exceed 2GiB, which a lane holds at most"
+        )
+
+    if protocol not in client.protocols:
+        raise Unsupported(f"{name} has no {protocol}")
+    if client.program.component is None and client.program.name not in options.programs:
+        raise Unsupported(f"{name} is not installed; name it with --program {name}=PATH")
+    check_network(cell)
+    if streams > 1 and (protocol == "h1" or not client.multiplexes):
+        raise Unsupported(f"{name} can't put several streams on one {protocol} connection")
+
+    front = scenario.front.program(scenario.stack).name if scenario.proxy else cell["server"]
+    if scenario.asked_cc and scenario.sender_cc(protocol) != scenario.asked_cc:
+        offered = " and ".join(scenario.front.quic_ccs(scenario.stack))
+        raise Unsupported(
+            f"{front}'s QUIC has no {scenario.asked_cc} in this stack, only {offered}"
+        )
+    if cell.get("resume_session"):
+        if not client.resumes_sessions:
+            raise Unsupported(f"{name} can't send 0-RTT from a saved session")
+        if not scenario.front.accepts_early_data:
+            raise Unsupported(f"{front} takes no 0-RTT; Envoy, caddy and aioquic do")
+
+
+def network_programs(cell: Cell) -> list[Program]:
+    scenario = Scenario.of(cell)
+    servers = [server for server in (scenario.origin, scenario.proxy) if server]
+    switching = [OPEN_VSWITCH, RYU] if scenario.mobile else []
+    return [server.program(scenario.stack) for server in servers] + switching
+
+
+def download_programs(cell: Cell) -> list[Program]:
+    return [*network_programs(cell), CLIENTS[cell["client"]].program]
+
+
+def download_cost(cell: Cell) -> Cost:
+    """A rough guess that orders and admits trials until their cell has been measured."""
+    scenario, client = Scenario.of(cell), CLIENTS[cell["client"]]
+    size_bytes = cell["size_bytes"] * cell.get("streams", 1)
+    is_quic = cell["protocol"] == "h3"
+    round_trip_s = scenario.round_trip_s + 0.005
+    bytes_per_s = (scenario.down.rate_mbit or 0) * 125_000 * 0.95
+    if is_quic and scenario.stack.old_nginx and not scenario.proxy:
+        bytes_per_s = min(bytes_per_s, 65_536 / round_trip_s)
+    elif scenario.down.loss_pct and scenario.sender_cc(cell["protocol"]) != "bbr":
+        # Mathis's bound, and the retransmission time-outs that heavy loss brings.
+        loss = scenario.down.loss_pct / 100
+        bytes_per_s = min(bytes_per_s, 1448 / (round_trip_s * math.sqrt(loss) + 4 * loss**3))
+
+    cpu_s_per_mb = 0.06 + 0.06 * is_quic + 0.05 * bool(scenario.proxy) + 0.12 * scenario.mobile
+    cpu_s_per_mb += client.cpu_s_per_mb
+    return Cost(
+        measured_s=4 * round_trip_s + size_bytes / bytes_per_s + (cell.get("outage_asked_s") or 0),
+        measured_cpu_s=0.01 + cpu_s_per_mb * size_bytes / 1e6,
+        setup_cpu_s=0.15 + 0.3 * bool(scenario.proxy) + scenario.mobile + client.start_cpu_s,
+        memory_bytes=100e6 + 100e6 * scenario.mobile + client.memory_bytes + 2 * size_bytes,
+    )

@@ -1,0 +1,27 @@
+#!/usr/bin/env bash
+# Every check. `sudo ./setup.sh test` installs the tools, puts them on the PATH and runs this.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+# Nothing of root's is left in the checkout.
+cache=$(mktemp -d)
+trap 'rm -rf "$cache"' EXIT
+export PYTHONDONTWRITEBYTECODE=1 HYPOTHESIS_STORAGE_DIRECTORY=$cache RUFF_NO_CACHE=true
+
+step() {
+    echo "== $*"
+    "$@"
+}
+
+step ruff check .
+step ruff format --check .
+step mypy --cache-dir "$cache"
+step lint-imports --no-cache
+step shellcheck --external-sources setup.sh .ci/run tests/check.sh tests/guest/init \
+    quiclab/components/*.sh quiclab/components/lock benchmarks/*.sh
+step cppcheck --quiet --error-exitcode=1 --enable=warning,style,performance,portability \
+    topologies/link/emulator.c
+step rustfmt --check --edition 2021 hosts/clients/quiche_client/src/main.rs
+step cargo clippy --quiet --release --locked --target-dir "$CARGO_HOME/target" \
+    --manifest-path hosts/clients/quiche_client/Cargo.toml -- --deny warnings
+step pytest "$@"

@@ -1,0 +1,1 @@
+"""Mininet topologies, the shaped link, the switches and their controller."""

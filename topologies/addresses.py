@@ -1,0 +1,18 @@
+"""The fixed addresses and ports. The controller imports this from an environment of its own."""
+
+ORIGIN = "10.0.0.1"
+PROXY = "10.0.0.2"
+SERVER_NETWORK = ("10.0.0.0", "255.255.255.0")
+
+ACCESS_SWITCHES = (1, 2)  # datapath ids; the core reaches each through the port of that number
+CORE_SWITCH = 3
+SERVER_PORT = 3  # of the core
+UPLINK_PORT = 1  # of an access switch
+CLIENT_PORT = 2  # of an access switch
+
+CONTROLLER = ("127.0.0.1", 6653)
+
+
+def client_address(access: int) -> str:
+    """The client's address while it is on the first or the second access link."""
+    return f"10.0.{access}.2"

@@ -1,0 +1,41 @@
+"""The link: a plain veth pair, or one shaped in each direction by netem or by our emulator."""
+
+from typing import Any
+
+from mininet.link import Intf, TCLink
+
+from topologies.link.netem import Netem
+from topologies.link.shape import Counters, Direction, End, Shape
+from topologies.link.userspace import Emulator
+from topologies.link.veth import connect
+
+__all__ = ["BACKENDS", "Counters", "Direction", "Shape", "ShapedLink"]
+
+BACKENDS: dict[str, type[Netem | Emulator]] = {"netem": Netem, "userspace": Emulator}
+
+
+class _Interface(Intf):  # type: ignore[misc]
+    def config(self, **_: object) -> dict[str, object]:
+        """Does nothing: TCIntf would shape here, and only log it if tc failed."""
+        return {}
+
+
+class ShapedLink(TCLink):  # type: ignore[misc]
+    def __init__(self, node1: Any, node2: Any, shape: Shape | None = None, **params: Any) -> None:
+        self.shape = shape
+        self.backend: Netem | Emulator | None = None
+        super().__init__(node1, node2, **params | {"cls1": _Interface, "cls2": _Interface})
+
+    def makeIntfPair(
+        self, name1: str, name2: str, _mac1: str, _mac2: str, node1: Any, node2: Any, **_: object
+    ) -> None:
+        ends = End(name1, node1.network), End(name2, node2.network)
+        if self.shape is None:
+            connect(*ends)
+        else:
+            self.backend = BACKENDS[self.shape.backend](*ends, self.shape)
+
+    def counters(self) -> dict[str, Counters]:
+        if self.backend is None:
+            return {}
+        return dict(zip(("up", "down"), self.backend.counters(), strict=True))

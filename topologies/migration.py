@@ -1,0 +1,29 @@
+"""Two access switches and a core, in front of the servers of another topology.
+
+         ,--access-- s1 --.
+    client                 s3 --- origin, or proxy --- origin
+         `- access - s2 --'
+
+The client is attached to one access switch at a time. Each attachment has a link of its own, so
+that packets queued for the old address can't delay the new path.
+"""
+
+from topologies import addresses
+from topologies.baseline import BaselineTopo
+from topologies.link import Shape
+from topologies.proxy import ProxyTopo
+
+
+class MigrationTopo(BaselineTopo):
+    def build(self, access: Shape, backhaul: Shape | None = None) -> None:
+        client = self.addHost("client", ip=addresses.client_address(1))
+        core = self.addSwitch(f"s{addresses.CORE_SWITCH}")
+        for number in addresses.ACCESS_SWITCHES:
+            switch = self.addSwitch(f"s{number}")
+            self.addLink(client, switch, port2=addresses.CLIENT_PORT, shape=access)
+            self.addLink(switch, core, port1=addresses.UPLINK_PORT, port2=number)
+        self.addLink(core, self.add_servers(backhaul), port1=addresses.SERVER_PORT)
+
+
+class ProxyMigrationTopo(MigrationTopo, ProxyTopo):
+    pass

@@ -1,0 +1,51 @@
+"""Mininet's hosts and switches, driven by checked argv lists instead of through their shells."""
+
+import functools
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from mininet import node
+
+from quiclab import linux
+from quiclab.process import run
+
+
+class Host(node.Host):  # type: ignore[misc]
+    isSetup = True  # skips Mininet's search for programs that we never call
+
+    @functools.cached_property
+    def network(self) -> int:
+        """A descriptor of its network namespace."""
+        return os.open(f"/proc/{self.pid}/ns/net", os.O_RDONLY)
+
+    @property
+    def mac(self) -> str:
+        """One for all its interfaces, so that neighbour entries hold after a move."""
+        octets = self.params["ip"].split(".")
+        return "02:00:" + ":".join(f"{int(octet):02x}" for octet in octets)
+
+
+class Switch(node.OVSSwitch):  # type: ignore[misc]
+    isSetup = True
+    network = None  # the lane's own namespace
+
+
+def ip(network: int | None, commands: Iterable[str]) -> None:
+    run(["ip", "-batch", "-"], network, "\n".join(commands) + "\n")
+
+
+def tc(network: int | None, commands: Iterable[str]) -> None:
+    run(["tc", "-batch", "-"], network, "\n".join(commands) + "\n")
+
+
+def sysctl(network: int | None, settings: Mapping[str, object]) -> None:
+    """Only for settings under net/, which belong to a namespace and not to the machine."""
+    with linux.inside(network):
+        for name, value in settings.items():
+            Path("/proc/sys/net", name).write_text(str(value))
+
+
+def read_net(network: int | None, name: str) -> str:
+    with linux.inside(network):
+        return Path("/proc/thread-self/net", name).read_text()
