@@ -1,6 +1,7 @@
 """A row for each trial, as CSV, JSON or Parquet."""
 
 import csv
+import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -55,3 +56,24 @@ def write_csv(store: Store, path: Path) -> None:
 
 def write_trials_csv(store: Store) -> None:
     write_csv(store, store.folder / "trials.csv")
+
+
+def write_json(store: Store, path: Path) -> None:
+    with replacing(path) as draft, draft.open("w", encoding="utf-8") as file:
+        file.write("[")
+        for count, row in enumerate(rows(store)):
+            file.write("," * bool(count) + "\n" + json.dumps(row))
+        file.write("\n]\n")
+
+
+def write_parquet(store: Store, path: Path) -> None:
+    frame = trials_frame(store)
+    for name in frame.columns:
+        kinds = {type(value) for value in frame[name].dropna()}
+        if str in kinds and len(kinds) > 1:  # a Parquet column has one type
+            frame[name] = frame[name].map(str, na_action="ignore")
+    with replacing(path) as draft:
+        frame.to_parquet(draft, index=False)
+
+
+WRITERS = {"csv": write_csv, "json": write_json, "parquet": write_parquet}

@@ -45,8 +45,9 @@ def draw_all(store: Store, experiment: ExperimentResult) -> Iterator[Drawing]:
     seaborn.set_theme(style="whitegrid", context="notebook", font_scale=0.85)
     matplotlib.rcParams["text.parse_math"] = False  # a $ in a name is text
     for declared in experiment.description["figures"]:
-        if experiment.measured:
-            yield _Painter(store, experiment, Figure(**declared)).draw()
+        figure = Figure(**declared)
+        if experiment.measured and (not figure.optional or figure.x in experiment.columns):
+            yield _Painter(store, experiment, figure).draw()
 
 
 def _group(cells: Sequence[CellResult], columns: Sequence[str]) -> dict[str, list[CellResult]]:
@@ -77,12 +78,22 @@ class _Painter:
         self.styles = _styles(cells, self.hue)
         self.x = figure.x
         if figure.kind == "points" and self.x not in experiment.columns:
-            # With one value there, the axis is of more use to a factor that does vary.
-            others = [column for column in experiment.columns if column not in self.hue]
+            # With one value there, the axis is of more use to a factor that varies and has no figure.
+            taken = [*self.hue, *(each["x"] for each in experiment.description["figures"])]
+            others = [column for column in experiment.columns if column not in taken]
             self.x = others[-1] if others else self.x
         drawn = {*self.hue, self.x} - set(figure.split)
         rest = [{k: v for k, v in cell.factors.items() if k not in drawn} for cell in cells]
         self.panels = _group(cells, self._facets(rest))
+        if figure.optional:
+            # Where a plan is not a full product, other figures show the cells with one `x`.
+            spread = {
+                title: group
+                for title, group in self.panels.items()
+                if len(_group(group, [figure.x or ""])) > 1
+            }
+            self.panels = spread or self.panels
+        self.is_marked = False
 
     def _facets(self, rest: list[dict[str, Any]]) -> list[str]:
         columns = [column for column in distinguishing(rest) if column in self.experiment.columns]
@@ -116,7 +127,7 @@ class _Painter:
             caption = "Medians with their 95 % intervals; each faint dot is one trial."
         else:
             caption = f"For each cell, the trial with the median {self.experiment.metric}."
-            caption += f" A vertical line marks the {self.figure.mark}." * bool(self.figure.mark)
+            caption += f" A vertical line marks the {self.figure.mark}." * self.is_marked
         if len(self.panels) > MOST_PANELS:
             caption += f" These are the first {MOST_PANELS} of {len(self.panels)} panels."
         cells = self.experiment.measured
@@ -237,6 +248,7 @@ class _Painter:
                 )
             events = self.store.evidence(trial.trial).get("events", {})
             if self.figure.mark in events:
+                self.is_marked = True
                 axes.axvline(events[self.figure.mark], color="0.35", linewidth=0.7)
         axes.set_xlabel("Time since the first packet (s)")
         axes.update_datalim([(0, 0)])

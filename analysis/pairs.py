@@ -33,10 +33,11 @@ def protocol_pairs(experiment: ExperimentResult) -> Iterator[Pair]:
 
 
 def _counterparts(newer: CellResult, cells: list[CellResult]) -> list[CellResult]:
-    """The same client with an older protocol, or every such client if this one has none."""
+    """The same client with an older protocol, or else every client of the next older one."""
     older = [cell for cell in cells if cell.factors["protocol"] < newer.factors["protocol"]]
     own = [cell for cell in older if cell.factors.get("client") == newer.factors.get("client")]
-    return own or older
+    nearest = max((cell.factors["protocol"] for cell in older), default=None)
+    return own or [cell for cell in older if cell.factors["protocol"] == nearest]
 
 
 def _summaries(newer: CellResult, older: CellResult, column: str) -> tuple[Summary, Summary] | None:

@@ -73,7 +73,7 @@ class Results:
         parts = [f"{counts[status]:,} {status}" for status in Status if counts[status]]
         text = f"{counts.total():,} trials" + (f": {', '.join(parts)}." if parts else ".")
         if self.discarded:
-            text += f" {len(self.discarded):,} tries were disturbed by the lab and set aside."
+            text += f" Tries that the lab disturbed, and repeated: {len(self.discarded):,}."
         missing = sum(
             max(0, cell.stored.runs - len(cell.trials))
             for cell in cells

@@ -79,7 +79,7 @@ def _in_lab(texts: Mapping[str, str], no_setup: bool, work: Callable[[Trial], in
     machine.check_named_programs(chosen.options, programs)
     require_root()
     if chosen.out:
-        folder.make_output_folder(chosen.out)
+        folder.require_writable(chosen.out)
     options, _ = machine.prepare(chosen.options, programs, not no_setup)
 
     def work_and_keep() -> int:

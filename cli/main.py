@@ -12,9 +12,12 @@ from quiclab.errors import BadInput, exit_status, suggest
 # name -> (module in cli, function, what it does)
 COMMANDS = {
     "run": ("measure", "run", "run an experiment, ours by NAME or your own FILE.py"),
+    "sweep": ("measure", "sweep", "run the batch of experiments in FILE.toml"),
+    "python": ("measure", "python", "run a script of yours that uses quiclab from Python"),
     "exec": ("explore", "execute", "run a command on the client of a shaped network"),
     "shell": ("explore", "shell", "open Mininet's prompt in a shaped network"),
     "report": ("analyse", "report", "write a results folder's report and trials.csv again"),
+    "export": ("analyse", "export", "write a results folder's trials as CSV, JSON or Parquet"),
     "doctor": ("machine", "doctor", "show what this machine can do"),
     "setup": ("machine", "setup", "install components ahead of time"),
 }

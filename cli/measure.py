@@ -1,17 +1,21 @@
 """The commands that measure."""
 
 import argparse
+import os
 import shlex
 import sys
 from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
 
 from cli import display
 from cli.flags import Parser
 from cli.progress import progress
 from experiments import NAMES
-from experiments.campaigns import settings
+from experiments.campaigns import settings, sweep_file
 from experiments.campaigns.campaign import Campaign
 from experiments.campaigns.catalogue import find
+from quiclab import components
 from quiclab.errors import BadInput, DiskFull
 
 
@@ -34,6 +38,22 @@ def run(arguments: Sequence[str]) -> int:
     request = settings.request(experiment, texts)
     campaign = Campaign(experiment.name, [request], settings.run_settings(texts))
     return _carry_out(campaign, parsed, ["run", *arguments])
+
+
+def sweep(arguments: Sequence[str]) -> int:
+    parser = _parser("sweep", "Runs a sweep file. These flags win over what the file says.")
+    parser.usage = "%(prog)s FILE.toml [flags]"
+    parser.add_argument("file", type=Path, metavar="FILE.toml")
+    parser.add_settings({name: settings.PER_EXPERIMENT[name] for name in ("runs", "precision")})
+    parsed, texts = parser.read(arguments)
+    campaign = Campaign(parsed.file.stem, *sweep_file.read(parsed.file, texts))
+    return _carry_out(campaign, parsed, ["sweep", *arguments])
+
+
+def python(arguments: Sequence[str]) -> NoReturn:
+    """The project's interpreter, able to import this checkout."""
+    environment = os.environ | {"PYTHONPATH": str(components.ROOT)}
+    os.execve(sys.executable, [sys.executable, "-B", *arguments], environment)
 
 
 def _parser(command: str, description: str) -> Parser:

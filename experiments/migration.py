@@ -36,15 +36,7 @@ EXPERIMENT = Experiment(
     metrics=[*factors.DOWNLOAD_METRICS, *handover.METRICS],
     figures=[
         Figure("time", "Download time by client and case", "points", y="time_s", x="handover"),
-        Figure(
-            "progress",
-            "Bytes received over time",
-            "timeline",
-            y="received",
-            y_label="Position in the file (MB)",
-            y_scale=1e-6,
-            mark="move",
-        ),
+        factors.PROGRESS_FIGURE,
         Figure("stall", "The longest gap in data", "points", y="stall_s", x="handover"),
     ],
     table=["stall_s", "connections", "refetched_bytes", "outage_s", "restart_s"],

@@ -1,5 +1,6 @@
 """What an adapter for a client provides."""
 
+import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,6 +8,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from hosts.content.certificates import Certificates
+from quiclab.lane import TEMPORARY
 from quiclab.process import Command, Word
 from quiclab.programs import Program
 
@@ -20,7 +22,7 @@ class Fetch:
     host: str
     address: str
     protocol: str
-    outputs: Mapping[str, Path]  # a path on the server -> the pipe for its body, of the same name
+    outputs: Mapping[str, Path]  # a path on the server -> the pipe for its body
     certificates: Certificates
     folder: Path
     window_bytes: int  # for clients whose flow control can be set
@@ -34,6 +36,15 @@ class Fetch:
     def url(self, path: str) -> str:
         return f"https://{self.host}{path}"
 
+    def download_folder(self) -> Path:
+        """For a client that names its files after their URLs: those names lead to the pipes."""
+        folder = Path(tempfile.mkdtemp(dir=TEMPORARY))
+        folder.chmod(0o755)
+        for path, pipe in self.outputs.items():
+            for name in {pipe.name, path.rpartition("/")[2]}:
+                (folder / name).symlink_to(pipe)
+        return folder
+
     @property
     def idle_timeout_ms(self) -> int:
         return round(1000 * (self.give_up_s or self.limit_s + 1))
@@ -41,11 +52,13 @@ class Fetch:
 
 class Client(ABC):
     program: ClassVar[Program]
+    helpers: ClassVar[tuple[Program, ...]] = ()  # other programs that it needs
     protocols: ClassVar[tuple[str, ...]]
     multiplexes: ClassVar[bool] = True
     resumes_sessions: ClassVar[bool] = False  # with 0-RTT, from a file
     migrates: ClassVar[bool] = False  # if not, it is started again after a handover
     continues: ClassVar[bool] = False  # when started again, it asks only for the rest
+    survives_handover: ClassVar[bool] = True  # by one of these two ways
     # Guesses, for the scheduler.
     start_cpu_s: ClassVar[float] = 0.02
     cpu_s_per_mb: ClassVar[float] = 0.01
@@ -54,6 +67,10 @@ class Client(ABC):
     @abstractmethod
     def command(self, binary: Path, fetch: Fetch) -> Command:
         """It exits with 0 only if it got every response whole."""
+
+    def gives_up(self, protocol: str) -> bool:
+        """Whether it obeys `give_up_s`. If not, the lab ends it after that long."""
+        return True
 
     def early_data_accepted(self, output: str) -> bool:
         return EARLY_DATA_ACCEPTED in output

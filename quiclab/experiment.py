@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, Self
 
 from quiclab import units
-from quiclab.errors import BadInput
+from quiclab.errors import BadInput, suggest
 from quiclab.programs import Program
 from quiclab.trial import Cell, Cost, Options, Trial, Value
 
@@ -24,6 +24,7 @@ class Factor:
     help: str
     bare: str | None = None  # what the flag means without a value
     applies: Callable[[Cell], bool] | None = None  # where it doesn't, it is unset
+    refines: str | None = None  # giving that factor also drops a preset's values for this one
 
     @classmethod
     def among(
@@ -96,6 +97,7 @@ class Figure:
     y_label: str | None = None
     y_scale: float = 1.0
     mark: str | None = None  # an event in the trial's evidence, drawn as a vertical line
+    optional: bool = False  # drawn only if `x` varies
     split: Sequence[str] = ()  # factors that get panels although they are in `hue`
     steps: Literal["steps-post", "steps-pre"] = "steps-post"  # a value holds after, or before
 
@@ -125,6 +127,13 @@ class Experiment:
             raise BadInput(f"experiment {self.name} has two columns called {min(twice)}")
         if "demo" not in self.presets or not self.metrics:
             raise BadInput(f"experiment {self.name} needs a preset called demo and a metric")
+
+    def preset(self, name: str) -> Preset:
+        if name not in self.presets:
+            raise BadInput(
+                f"--preset {name}: {self.name} has none such; {suggest(name, self.presets)}"
+            )
+        return self.presets[name]
 
     def describe(self) -> dict[str, Any]:
         return {

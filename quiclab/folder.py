@@ -52,21 +52,20 @@ def replacing(path: Path) -> Iterator[Path]:
             draft.unlink()
 
 
-def make_output_folder(folder: Path) -> None:
+def require_writable(folder: Path) -> None:
+    """Makes it if need be."""
     try:
         make_folder(folder)
         tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
         cause = "a file is in the way" if error.errno == errno.EEXIST else error.strerror
-        raise BadInput(
-            f"--out {folder}: can't write there ({cause}); name another folder"
-        ) from None
+        raise BadInput(f"can't write in {folder} ({cause}); use another folder") from None
 
 
 @contextmanager
 def claim(folder: Path) -> Iterator[None]:
     """Makes the folder if need be, and keeps other runs out of it. The lock dies with us."""
-    make_output_folder(folder)
+    require_writable(folder)
     for name in _OURS:
         if (folder / name).exists() and not (folder / STORE).exists():
             raise BadInput(

@@ -28,7 +28,7 @@ class Request:
 
     @property
     def run_count(self) -> int:
-        return self.runs or self.experiment.presets[self.preset].runs
+        return self.runs or self.experiment.preset(self.preset).runs
 
 
 @dataclass(slots=True, eq=False)
@@ -75,17 +75,15 @@ def _grids(request: Request) -> Iterator[list[list[Value]]]:
     """The request as plain products: for each factor in order, its values."""
     experiment = request.experiment
     factors = {factor.name: factor for factor in experiment.factors}
-    if request.preset not in experiment.presets:
-        way_out = suggest(request.preset, experiment.presets)
-        raise BadInput(f"--preset {request.preset}: {experiment.name} has none such; {way_out}")
-    preset_grids = experiment.presets[request.preset].grids
+    preset_grids = experiment.preset(request.preset).grids
     for name in itertools.chain(request.values, *request.exclude, *preset_grids):
         if name not in factors:
             raise BadInput(f"{experiment.name} has no factor {name}; {suggest(name, factors)}")
 
     for grid in preset_grids:
         texts = {name: factor.default for name, factor in factors.items()}
-        chosen: dict[str, str | Per | None] = {**texts, **grid, **request.values}
+        kept = {name: grid[name] for name in grid if factors[name].refines not in request.values}
+        chosen: dict[str, str | Per | None] = {**texts, **kept, **request.values}
         dependent = {name: per for name, per in chosen.items() if isinstance(per, Per)}
         lists = {
             name: factors[name].values(text)

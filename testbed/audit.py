@@ -3,6 +3,7 @@
 import os
 import re
 import time
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass
@@ -85,11 +86,13 @@ class Audit:
         busiest = max(used, key=lambda thread: used[thread].cpu_s)
         late = [link["late"] for link in links.values()]
         stray = self._stray_drops() - self._stray_before
+        stray.update({name: link["stray"] for name, link in links.items()})
         audit = {
             "span_s": round(span_s, 6),
             "packets": sum(link["sent"] for link in links.values()),
             "late": None if None in late else sum(late),
-            "stray": stray + sum(link["stray"] for link in links.values()),
+            "stray": stray.total(),
+            "stray_at": dict(+stray),
             "cpu_wait_s": round(used[waiter].wait_s, 6),
             "waiter": _name(waiter),
             "busiest_cpu_s": round(used[busiest].cpu_s, 6),
@@ -109,17 +112,19 @@ class Audit:
             for way, counters in link.counters().items()
         }
 
-    def _stray_drops(self) -> int:
-        """What interfaces, full UDP sockets and the switches dropped."""
+    def _stray_drops(self) -> Counter[str]:
+        """What interfaces, full UDP sockets and the switches dropped, by place."""
         fabric = self._network.fabric
-        drops = fabric.stray_drops() if fabric else 0
-        for network in (None, *(host.network for host in self._network.hosts.values())):
+        drops = Counter({"switches": fabric.stray_drops() if fabric else 0})
+        networks = {name: host.network for name, host in self._network.hosts.items()}
+        for host, network in {"lane": None, **networks}.items():
             for line in read_net(network, "dev").splitlines()[2:]:
                 name, _, counters = line.partition(":")
-                if "-eth" in name:
-                    drops += int(counters.split()[11])
+                if "-eth" in name and name.strip() not in self._network.unplugged:
+                    drops[name.strip()] = int(counters.split()[11])
             names, values = re.findall(r"^Udp: (.*)", read_net(network, "snmp"), re.MULTILINE)
-            drops += int(dict(zip(names.split(), values.split(), strict=True))["RcvbufErrors"])
+            udp = dict(zip(names.split(), values.split(), strict=True))
+            drops[f"{host}'s UDP sockets"] = int(udp["RcvbufErrors"])
         return drops
 
 

@@ -6,7 +6,7 @@ from hosts.clients import CLIENTS
 from hosts.servers import SERVERS
 from hosts.stacks import PUBLISHED
 from quiclab import units
-from quiclab.experiment import Factor, Metric, Per
+from quiclab.experiment import Factor, Figure, Metric, Per
 from quiclab.trial import Cell, Value
 
 PROTOCOLS = ("h1", "h2", "h3")
@@ -19,7 +19,14 @@ def _per_direction(
     return [
         Factor(name, f"{name}{unit}", parse, default, about),
         *(
-            Factor(f"{name}-{way}", f"{name}_{way}{unit}", parse, None, f"the same, {meaning} only")
+            Factor(
+                f"{name}-{way}",
+                f"{name}_{way}{unit}",
+                parse,
+                None,
+                f"the same, {meaning} only",
+                refines=name,
+            )
             for way, meaning in ways.items()
         ),
     ]
@@ -117,6 +124,16 @@ LIU_PATHS = {
     "delay": "0,25,50",
     "stack": "published",
 }
+
+PROGRESS_FIGURE = Figure(
+    "progress",
+    "Bytes received over time",
+    "timeline",
+    y="received",
+    y_label="Position in the file (MB)",
+    y_scale=1e-6,
+    mark="move",
+)
 
 DOWNLOAD_METRICS = [
     Metric("time_s", "Time from first packet to last byte (s)"),

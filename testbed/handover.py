@@ -1,5 +1,6 @@
 """Moving the client to another switch and address in the middle of a download."""
 
+import threading
 import time
 from dataclasses import dataclass
 
@@ -11,12 +12,10 @@ from quiclab.trial import Cell, Options
 from testbed.download import download
 from testbed.lab import Lab
 from testbed.planning import check_download
+from testbed.probe import Signal
 from testbed.series import longest_gap
 from testbed.transfer import Transfer
-from topologies import addresses
-from topologies.nodes import ip
 
-OLD, NEW = addresses.ACCESS_SWITCHES
 # Moving the port may take this much longer than the outage that was asked for.
 MAX_EXTRA_OUTAGE_S = 0.25
 
@@ -102,21 +101,29 @@ class _Move:
         if transfer.client.migrates:
             return
         if cell["detect"] == "timeout":
-            transfer.wait()
+            self._await_time_out(transfer)
         if transfer.probe.bodies[0].position < cell["size_bytes"]:
             self.restarted = time.monotonic()
             transfer.restart()
+
+    def _await_time_out(self, transfer: Transfer) -> None:
+        cell = transfer.trial.cell
+        if transfer.client.gives_up(cell["protocol"]):
+            transfer.wait()
+            return
+        last_data_at, _ = transfer.probe.bodies[0].progress[-1]
+        expired = Signal()
+        threading.Timer(
+            last_data_at + cell["client_timeout_s"] - time.monotonic(), expired.set
+        ).start()
+        transfer.wait(expired)
 
     def _change_link(self, transfer: Transfer) -> None:
         network, trial = transfer.lab.network, transfer.trial
         assert network.fabric and self.began
         prioritise(0, Priority.SWITCH)  # `ip` and `ovs-vsctl` inherit it
-        old = network.client.intfList()[OLD - 1].name
-        ip(network.client.network, [f"link set {old} down", f"address flush dev {old}"])
-        network.fabric.move_client(OLD, NEW)
         asked_s = min(trial.cell["outage_asked_s"], trial.options.timeout_s)
-        time.sleep(asked_s)
-        ip(network.client.network, network.attach_commands(NEW))
+        network.move_client(asked_s)
         self.reattached = time.monotonic()
         prioritise(0, Priority.LONG_TRIAL)
 

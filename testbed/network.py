@@ -1,6 +1,7 @@
 """Builds a scenario's Mininet network in the current lane, with its names and routes."""
 
 import os
+import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from topologies import addresses
 from topologies.baseline import BaselineTopo
 from topologies.link import Shape, ShapedLink
 from topologies.migration import MigrationTopo, ProxyMigrationTopo
-from topologies.nodes import Host, Switch, ip, sysctl
+from topologies.nodes import Host, Switch, ip, set_down, sysctl
 from topologies.proxy import ProxyTopo
 from topologies.switches import Fabric
 
@@ -72,6 +73,7 @@ class Network:
         self.access_links: list[ShapedLink] = [port.link for port in self.client.intfList()]
         for host in self.hosts.values():
             self._configure(host)
+        self.unplugged: set[str] = set()
         self.fabric = None
         if scenario.mobile:
             ip(None, ["link set lo up"])  # for the controller
@@ -88,12 +90,26 @@ class Network:
         sysctl(host.network, settings)
 
         if host is self.client:
-            commands = self.attach_commands(addresses.ACCESS_SWITCHES[0])
+            commands = self._attach_commands(addresses.ACCESS_SWITCHES[0])
         else:
             commands = self._server_commands(host)
         ip(host.network, ["link set lo up", *commands])
 
-    def attach_commands(self, access: int) -> list[str]:
+    def move_client(self, outage_s: float) -> None:
+        """From the first access switch to the second, with a new address."""
+        assert self.fabric
+        old, new = addresses.ACCESS_SWITCHES
+        link = self.access_links[old - 1]
+        # Both ends at once, so that what is lost in flight doesn't depend on the harness's speed.
+        for end in (link.intf1, link.intf2):
+            set_down(end.node.network, end.name)
+            self.unplugged.add(end.name)
+        ip(self.client.network, [f"address flush dev {link.intf1.name}"])
+        self.fabric.move_client(old, new)
+        time.sleep(outage_s)
+        ip(self.client.network, self._attach_commands(new))
+
+    def _attach_commands(self, access: int) -> list[str]:
         """Brings up the client's link 1 or 2. The address comes last: clients act on it."""
         interface = self.client.intfList()[access - 1]
         servers = [address for name, address in self.addresses.items() if name != "client"]

@@ -32,6 +32,8 @@ def check_download(cell: Cell, options: Options) -> None:
     if client.program.component is None and client.program.name not in options.programs:
         raise Unsupported(f"{name} is not installed; name it with --program {name}=PATH")
     check_network(cell)
+    if cell.get("handover", "none") != "none" and not client.survives_handover:
+        raise Unsupported(f"{name} neither migrates nor starts again quickly enough to compare")
     if streams > 1 and (protocol == "h1" or not client.multiplexes):
         raise Unsupported(f"{name} can't put several streams on one {protocol} connection")
 
@@ -43,7 +45,7 @@ def check_download(cell: Cell, options: Options) -> None:
         )
     if cell.get("resume_session"):
         if not client.resumes_sessions:
-            raise Unsupported(f"{name} can't send 0-RTT from a saved session")
+            raise Unsupported(f"{name} gives no 0-RTT with evidence; aioquic and quiche do")
         if not scenario.front.accepts_early_data:
             raise Unsupported(f"{front} takes no 0-RTT; Envoy, caddy and aioquic do")
 
@@ -56,7 +58,8 @@ def network_programs(cell: Cell) -> list[Program]:
 
 
 def download_programs(cell: Cell) -> list[Program]:
-    return [*network_programs(cell), CLIENTS[cell["client"]].program]
+    client = CLIENTS[cell["client"]]
+    return [*network_programs(cell), client.program, *client.helpers]
 
 
 def download_cost(cell: Cell) -> Cost:

@@ -86,7 +86,8 @@ class Transfer:
         """Until the signal (True) or the client's end (False). Raises TimedOut at the limit."""
         limit_s = self.trial.options.timeout_s
         while True:
-            watched = self.attempts[-1], self._complete, *([signal] if signal else [])
+            watched: list[Process | Signal] = [self.attempts[-1], self._complete]
+            watched += [signal] if signal else []
             until = self.started_at + (min(_YOUNG_S, limit_s) if self._is_young else limit_s)
             ready = _readable(watched, until - time.monotonic())
             if signal in ready:

@@ -25,7 +25,7 @@ def one_trial(folder, name, trial=None, *, retry=True, **flags):
     experiment = find(name)
     if trial:
         experiment = dataclasses.replace(experiment, trial=trial)
-    texts = {key.replace("_", "-"): str(value) for key, value in {"timeout": 60, **flags}.items()}
+    texts = {key.replace("_", "-"): str(value) for key, value in {"timeout": 20, **flags}.items()}
     options = settings.run_settings(texts).options
     (planned,) = make_plan([settings.request(experiment, texts)], options)
     assert planned.unsupported is None

@@ -1,7 +1,10 @@
 """Mininet's hosts and switches, driven by checked argv lists instead of through their shells."""
 
+import fcntl
 import functools
 import os
+import socket
+import struct
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -9,6 +12,8 @@ from mininet import node
 
 from quiclab import linux
 from quiclab.process import run
+
+_SIOCSIFFLAGS = 0x8914
 
 
 class Host(node.Host):  # type: ignore[misc]
@@ -37,6 +42,12 @@ def ip(network: int | None, commands: Iterable[str]) -> None:
 
 def tc(network: int | None, commands: Iterable[str]) -> None:
     run(["tc", "-batch", "-"], network, "\n".join(commands) + "\n")
+
+
+def set_down(network: int | None, interface: str) -> None:
+    """At once; starting `ip` takes a few packets' time."""
+    with linux.inside(network), socket.socket() as control:
+        fcntl.ioctl(control, _SIOCSIFFLAGS, struct.pack("16s24x", interface.encode()))
 
 
 def sysctl(network: int | None, settings: Mapping[str, object]) -> None:

@@ -2,10 +2,11 @@
 
 import shlex
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from analysis.export import trials_frame
-from experiments.campaigns import settings
+from experiments.campaigns import settings, sweep_file
 from experiments.campaigns.campaign import Campaign
 from experiments.campaigns.catalogue import find
 from quiclab.experiment import Experiment
@@ -28,8 +29,14 @@ def run(
     texts = _texts(flags)
     request = settings.request(found, texts, tuple(map(_texts, exclude)))
     campaign = Campaign(found.name, [request], settings.run_settings(texts))
-    words = [f"--{name}={text}" for name, text in texts.items()]
-    return _complete(campaign, shlex.join(["quiclab", "run", found.name, *words]), report)
+    return _complete(campaign, ["run", found.name], texts, report)
+
+
+def sweep(file: str | Path, *, report: bool = True, **flags: object) -> "pandas.DataFrame":
+    """Like `quiclab sweep`; the keywords win over the file."""
+    texts = _texts(flags)
+    campaign = Campaign(Path(file).stem, *sweep_file.read(Path(file), texts))
+    return _complete(campaign, ["sweep", str(file)], texts, report)
 
 
 def _texts(flags: Mapping[str, object]) -> dict[str, str]:
@@ -37,8 +44,11 @@ def _texts(flags: Mapping[str, object]) -> dict[str, str]:
     return {name.replace("_", "-"): settings.as_text(value) for name, value in given.items()}
 
 
-def _complete(campaign: Campaign, command: str, report: bool) -> "pandas.DataFrame":
-    campaign.measure(command, Observer())
+def _complete(
+    campaign: Campaign, command: list[str], texts: Mapping[str, str], report: bool
+) -> "pandas.DataFrame":
+    flags = [f"--{name}={text}" for name, text in texts.items()]
+    campaign.measure(shlex.join(["quiclab", *command, *flags]), Observer())
     if report:
         campaign.report()
     with Store(campaign.out) as store:

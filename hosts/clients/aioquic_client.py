@@ -16,12 +16,16 @@ from aioquic.h3.connection import H3_ALPN, ErrorCode, H3Connection
 from aioquic.h3.events import DataReceived, HeadersReceived
 from aioquic.quic import events
 from aioquic.quic.configuration import QuicConfiguration
-from aioquic.quic.connection import QuicConnection
 from aioquic.quic.logger import QuicLogger
 from aioquic.tls import SessionTicket
 
+from hosts.aioquic_internals import MobileConnection
 from hosts.client import EARLY_DATA_ACCEPTED
 from hosts.clients.addresses import AddressWatch
+
+# nginx 1.28 drops its PATH_CHALLENGE if its congestion window is full at the move, never gets
+# another one out, and gives the path up. By this many datagrams its window has opened.
+UNCHALLENGED_DATAGRAMS = 4
 
 
 class Downloader:
@@ -29,8 +33,9 @@ class Downloader:
         self.arguments = arguments
         self.peer = (socket.gethostbyname(arguments.host), 443)
         self.watch = AddressWatch()
+        self.unchallenged: int | None = None  # datagrams on a new path, until its challenge comes
         self.socket = self.open_socket("0.0.0.0")
-        self.quic = QuicConnection(
+        self.quic = MobileConnection(
             configuration=configure(arguments), session_ticket_handler=self.save_session
         )
         self.quic.connect(self.peer, time.monotonic())
@@ -66,6 +71,8 @@ class Downloader:
                 self.receive()
             if self.watch in ready and (address := self.watch.gained()):
                 self.migrate(address)
+            elif (self.unchallenged or 0) >= UNCHALLENGED_DATAGRAMS:
+                self.migrate(self.socket.getsockname()[0])  # a new port is a new path
             if time.monotonic() >= timer:
                 self.quic.handle_timer(time.monotonic())
             self.handle_events()
@@ -80,6 +87,8 @@ class Downloader:
         self.socket = self.open_socket(address)
         self.quic.change_connection_id()
         self.quic.send_ping(0)
+        self.quic.repeat_acknowledgement(time.monotonic())  # the last ones went with the old link
+        self.unchallenged = self.quic.path_challenges = 0
         print(f"migrated to {address}", flush=True)
 
     def transmit(self) -> None:
@@ -94,6 +103,8 @@ class Downloader:
             except OSError:
                 return
             self.quic.receive_datagram(datagram, self.peer, time.monotonic())
+            if self.unchallenged is not None:
+                self.unchallenged = None if self.quic.path_challenges else self.unchallenged + 1
 
     def handle_events(self) -> None:
         while event := self.quic.next_event():

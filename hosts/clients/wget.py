@@ -13,6 +13,9 @@ class Wget(Client):
     protocols = ("h1", "h2")
     multiplexes = False
 
+    def gives_up(self, protocol: str) -> bool:
+        return protocol != "h2"  # there wget2 2.2 polls again after each read time-out
+
     def command(self, binary: Path, fetch: Fetch) -> Command:
         ((path, output),) = fetch.outputs.items()
         argv: list[Word] = [binary, "--no-config", "--progress=none", "--tries=1"]

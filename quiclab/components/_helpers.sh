@@ -78,3 +78,10 @@ use_rust() {
     PATH=$(folder rust)/bin:$PATH
     export CARGO_HOME=$PREFIX/cargo
 }
+
+npm_install() {
+    # NodeSource's nodejs brings its own npm, and conflicts with Debian's.
+    [[ -x /usr/bin/node && -x /usr/bin/npm ]] || host_packages nodejs npm
+    cp "$ROOT"/hosts/browser/package{,-lock}.json "$TARGET/"
+    PATH=/usr/bin:$PATH npm ci --prefix "$TARGET" --cache "$PWD/npm" --ignore-scripts --no-audit "$@"
+}

@@ -15,7 +15,7 @@ def test_auto_takes_netem_and_the_kernel_datapath():
 def test_a_download_migrates(tmp_path):
     flags = {"size": "600KB", "move_after": "200KB", "handover": "break", "loss_down": 1}
     outcome = one_trial(tmp_path, "migration", client="quiche", **flags)
-    assert (outcome.status, outcome.reason) == (Status.OK, "")
+    assert (outcome.status, outcome.reason) == (Status.OK, ""), str(outcome)
     assert outcome.metrics["migrated"]
     assert outcome.metrics["time_s"] > 600e3 * 8 / 10e6
     old, new = (outcome.evidence["links"][f"client-{switch} down"] for switch in ("s1", "s2"))

@@ -82,7 +82,7 @@ def test_without_a_fault_it_is_ok(tmp_path):
 def test_a_503_from_envoy(tmp_path, client, protocol):
     outcome = sabotaged(
         tmp_path,
-        before=lambda lab: lab.servers.pop("origin").stop(),
+        before=lambda lab: lab.servers["origin"].stop(),
         topology="proxy",
         client=client,
         protocol=protocol,
@@ -97,7 +97,7 @@ def test_a_truncated_body(tmp_path):
 
 def test_a_body_cut_off_on_the_way(tmp_path):
     def cut(transfer):
-        transfer.lab.servers.pop("origin").stop()
+        transfer.lab.servers["origin"].stop()
 
     assert_failed(sabotaged(tmp_path, midway=cut, size="20MB", rate=50), "curl ended with status")
 
@@ -221,5 +221,7 @@ def test_programs_under_test_do_not_run_as_root(tmp_path):
         status = [Path(f"/proc/{each.pid}/status").read_text() for each in processes]
         transfer.trial.note(users=[re.search(r"Uid:\s+(.*)", text)[1].split() for text in status])
 
-    outcome = sabotaged(tmp_path, midway=note_users, topology="proxy", client="aioquic", protocol="h3")
+    outcome = sabotaged(
+        tmp_path, midway=note_users, topology="proxy", client="aioquic", protocol="h3"
+    )
     assert outcome.evidence["users"] == [["65534"] * 4] * 3

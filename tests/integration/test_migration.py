@@ -36,6 +36,15 @@ def test_quic_carries_on_over_one_connection(tmp_path, client, topology):
         assert "quic migrated to path" in log.read_text()
 
 
+@pytest.mark.parametrize("client", ["aioquic", "quiche"])
+def test_quic_carries_on_although_the_servers_window_is_full(tmp_path, client):
+    # With no delay on the way up, no acknowledgement is left over to open it on the new path.
+    outcome = migrate(
+        tmp_path, client=client, delay_up=0, size="1MB", move_after="50KB", queue="2MB"
+    )
+    assert outcome.metrics["migrated"]
+
+
 @pytest.mark.parametrize(
     ("client", "protocol", "refetched"),
     [("curl", "h2", 400e3), ("curl", "h3", 400e3), ("wget", "h1", 400e3), ("wget-resume", "h2", 0)],
@@ -78,7 +87,13 @@ def test_a_move_that_comes_too_late_is_no_migration(tmp_path):
 
 def test_the_script_as_a_student_runs_it(tmp_path):
     script = components.ROOT / "experiments" / "migration.py"
-    flags = ["--runs=1", "--size=500KB", "--move-after=200KB", "--capture=pcap,qlog"]
+    flags = [
+        "--runs=1",
+        "--timeout=20",
+        "--size=500KB",
+        "--move-after=200KB",
+        "--capture=pcap,qlog",
+    ]
     done = subprocess.run(
         ["/usr/bin/python3", "-B", script, "--client", "aioquic,curl", *flags],
         cwd=tmp_path,

@@ -64,10 +64,12 @@ def _shape(entry: str, leaving: str, direction: Direction) -> list[str]:
         # so that part comes off the queue.
         early = round(direction.rate_mbit * 125_000 * _TIMER_SLACK_S)
         early = min(early, direction.queue_bytes - FRAME_BYTES)
-        bucket = f"burst {FRAME_BYTES + early + 16} limit {direction.queue_bytes - early}"
+        frames = early // FRAME_BYTES
+        limit = direction.queue_bytes - frames * FRAME_BYTES
+        bucket = f"burst {FRAME_BYTES + early + 16} limit {limit}"
         commands.append(f"qdisc add dev {entry} parent 1:1 handle 2: tbf {rate} {bucket}")
         if direction.queue_packets:
-            limit = direction.queue_packets - early // FRAME_BYTES
+            limit = direction.queue_packets - frames
             commands.append(f"qdisc add dev {entry} parent 2:1 pfifo limit {limit}")
     return [*commands, f"qdisc add dev {leaving} root netem limit {_NO_LIMIT} {wire}"]
 

@@ -120,6 +120,32 @@ fn receive(quic: &mut Connection, socket: &UdpSocket, buffer: &mut [u8]) -> Resu
     Ok(())
 }
 
+struct Move {
+    address: Ipv4Addr,
+    before: quiche::Stats,
+}
+
+impl Move {
+    fn make(quic: &mut Connection, address: Ipv4Addr, socket: &UdpSocket) -> Result<Self> {
+        quic.migrate_source(socket.local_addr()?)?;
+        // A PING, unlike a bare probe, moves the server's sending to the new path.
+        quic.send_ack_eliciting()?;
+        println!("migrated to {address}");
+        let before = quic.stats();
+        Ok(Self { address, before })
+    }
+
+    /// nginx 1.28 drops its PATH_CHALLENGE if its congestion window is full at the move, never
+    /// gets another one out, and gives the path up. After four packets its window has opened, and
+    /// a new port is a new path.
+    fn is_unchallenged(&self, quic: &Connection) -> bool {
+        let now = quic.stats();
+        now.path_challenge_rx_count == self.before.path_challenge_rx_count
+            && now.recv >= self.before.recv + 4
+            && quic.available_dcids() > 0
+    }
+}
+
 struct Downloads {
     http: h3::Connection,
     outputs: HashMap<u64, File>,
@@ -174,6 +200,7 @@ fn fetch(arguments: &Arguments) -> Result<()> {
     let mut socket = open_socket(Ipv4Addr::UNSPECIFIED, peer)?;
     let mut quic = connect(arguments, &socket)?;
     let mut downloads = None;
+    let mut moved: Option<Move> = None;
     let mut buffer = vec![0; 65536];
 
     loop {
@@ -200,12 +227,11 @@ fn fetch(arguments: &Arguments) -> Result<()> {
             let id = ConnectionId::from_vec(random_id()?.to_vec());
             quic.new_scid(&id, u128::from_ne_bytes(random_id()?), false)?;
         }
-        if let Some(address) = watch.gained().filter(|_| !arguments.no_migration) {
+        let gained = watch.gained().filter(|_| !arguments.no_migration);
+        let stuck = moved.as_ref().filter(|moved| moved.is_unchallenged(&quic));
+        if let Some(address) = gained.or(stuck.map(|moved| moved.address)) {
             socket = open_socket(address, peer)?;
-            quic.migrate_source(socket.local_addr()?)?;
-            // A PING, unlike a bare probe, moves the server's sending to the new path.
-            quic.send_ack_eliciting()?;
-            println!("migrated to {address}");
+            moved = Some(Move::make(&mut quic, address, &socket)?);
         }
         if let Some(downloads) = &mut downloads {
             if downloads.advance(&mut quic, &mut buffer)? {

@@ -1,0 +1,81 @@
+"""One file over one fresh connection: how long does each protocol take?"""
+
+if __name__ == "__main__":
+    from _launch import launch
+
+    launch(__file__)
+
+from quiclab.experiment import Experiment, Figure, Preset
+from quiclab.trial import Trial
+from testbed import factors, planning
+from testbed.download import download
+from testbed.lab import Lab
+
+LIU = {
+    "client": "proxygen,curl,chromium,wget,quiche,aioquic",
+    "protocol": factors.EACH_CLIENTS_PROTOCOLS,
+    "size": "0,10KB,100KB,500KB,1MB,5MB,10MB",
+    **factors.LIU_PATHS,
+}
+
+# One condition at a time leaves this path. The study gives no list of delays, so those are ours:
+# 25, 50, 100 and 200 ms added at each end.
+GALLIGAN = {
+    "protocol": "h1,h2,h3",
+    "size": "2MB",
+    "rate": "50",
+    "delay": "11.5",
+    "loss-down": "0",
+    "stack": "published",
+    "study": "galligan",
+}
+GALLIGAN_CHANGES = {"rate": "1,5,10,25,50", "loss-down": "1,2,3", "delay": "36.5,61.5,111.5,211.5"}
+
+
+def fetch(trial: Trial) -> None:
+    with Lab(trial) as lab:
+        download(lab)
+
+
+EXPERIMENT = Experiment(
+    name="single_stream",
+    summary="How long does one file take?",
+    factors=[*factors.DOWNLOAD, factors.RESUME_SESSION],
+    presets={
+        "demo": Preset(
+            [
+                {
+                    "protocol": factors.EACH_CLIENTS_PROTOCOLS,
+                    "size": "10KB,100KB,1MB,5MB",
+                    "loss": "0,2",
+                }
+            ],
+            runs=10,
+        ),
+        "paper": Preset([LIU], runs=10),
+        "galligan": Preset(
+            [GALLIGAN | {name: values} for name, values in GALLIGAN_CHANGES.items()], runs=30
+        ),
+    },
+    trial=fetch,
+    metrics=factors.DOWNLOAD_METRICS,
+    figures=[
+        Figure("time", "Download time", "points", y="time_s", x="size_bytes"),
+        *(
+            Figure(
+                f"time-{x}", f"Download time by {name}", "points", y="time_s", x=x, optional=True
+            )
+            for name, x in (
+                ("rate", "rate_mbit"),
+                ("loss", "loss_pct"),
+                ("loss towards the client", "loss_down_pct"),
+                ("delay", "delay_ms"),
+            )
+        ),
+        factors.PROGRESS_FIGURE,
+    ],
+    table=["ttfb_s", "goodput_mbit"],
+    check=planning.check_download,
+    programs=planning.download_programs,
+    cost=planning.download_cost,
+)

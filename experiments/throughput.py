@@ -1,0 +1,63 @@
+"""One long download: goodput over time, its mean and its peak."""
+
+if __name__ == "__main__":
+    from _launch import launch
+
+    launch(__file__)
+
+from quiclab import units
+from quiclab.experiment import Experiment, Factor, Figure, Metric, Preset
+from quiclab.trial import Trial
+from testbed import factors, planning
+from testbed.download import download
+from testbed.lab import Lab
+from testbed.series import goodput_mbit
+
+CLIENTS = {"protocol": factors.EACH_CLIENTS_PROTOCOLS}
+SAIF = {"size": "25MB", "rate": "2.53", "delay": "21.5", "stack": "published", "study": "saif"}
+
+
+def window_s(text: str) -> float:
+    if (window := units.duration_s(text)) < 0.01:
+        raise ValueError("a window is at least 10ms")
+    return window
+
+
+def fetch(trial: Trial) -> None:
+    with Lab(trial) as lab:
+        (progress,) = download(lab).progress
+    goodput = goodput_mbit(progress, trial.cell["window_s"])
+    trial.add_series("goodput", [(0, goodput[0][1]), *goodput] if goodput else [])
+    trial.record(peak_mbit=max((rate for _, rate in goodput), default=None))
+
+
+EXPERIMENT = Experiment(
+    name="throughput",
+    summary="How fast does a long download run, and how steadily?",
+    factors=[
+        *factors.DOWNLOAD,
+        Factor("window", "window_s", window_s, "1s", "goodput and its peak are averaged over this"),
+    ],
+    presets={
+        "demo": Preset([CLIENTS | {"size": "15MB", "loss": "0,0.2"}], runs=5),
+        "paper": Preset([CLIENTS | SAIF], runs=5),
+    },
+    trial=fetch,
+    metrics=[*factors.DOWNLOAD_METRICS, Metric("peak_mbit", "Peak goodput (Mbit/s)")],
+    figures=[
+        Figure(
+            "goodput",
+            "Goodput over time",
+            "timeline",
+            y="goodput",
+            y_label="Goodput (Mbit/s)",
+            steps="steps-pre",
+        ),
+        Figure("mean", "Mean goodput", "points", y="goodput_mbit", x="loss_pct"),
+        Figure("peak", "Peak goodput", "points", y="peak_mbit", x="loss_pct"),
+    ],
+    table=["goodput_mbit", "peak_mbit"],
+    check=planning.check_download,
+    programs=planning.download_programs,
+    cost=planning.download_cost,
+)

@@ -1,0 +1,118 @@
+"""However a run ends, the machine is as it was and the finished trials are there."""
+
+import os
+import signal
+import subprocess
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from analysis.export import rows
+from cli.main import dispatch
+from experiments.campaigns.catalogue import find
+from quiclab.attempt import Attempt
+from quiclab.errors import LabError
+from quiclab.plan import Request, make_plan
+from quiclab.trial import Options
+from quiclab.lane import in_lane
+from quiclab.process import run
+from quiclab.store import Store
+from tests.helpers import QUICLAB
+
+
+def namespaces_below(root):
+    """The PID namespaces of a process's children."""
+    children = Path(f"/proc/{root}/task/{root}/children").read_text().split()
+    found = set()
+    for child in children:
+        with suppress(OSError):
+            found.add(str(Path(f"/proc/{child}/ns/pid").readlink()))
+    return found - {str(Path("/proc/self/ns/pid").readlink())}
+
+
+def processes_in(namespaces):
+    found = []
+    for link in Path("/proc").glob("[0-9]*/ns/pid"):
+        with suppress(OSError):
+            state = (link.parents[1] / "stat").read_text().rpartition(") ")[2]
+            if str(link.readlink()) in namespaces and not state.startswith("Z"):
+                found.append((link.parents[1] / "comm").read_text().strip())
+    return found
+
+
+def machine_state():
+    sysctls = ["net.core.rmem_max", "net.core.wmem_max", "net.ipv4.tcp_rmem", "kernel.pty.max"]
+    sysctls += ["net.ipv4.tcp_congestion_control", "net.ipv4.ip_forward"]
+    return (
+        run(["ip", "-brief", "link"]),
+        run(["ip", "netns"]),
+        run(["sysctl", *sysctls]),
+        Path("/proc/self/mounts").read_text(),
+        Path("/etc/hosts").read_text(),
+        Path("/run/lane").exists(),
+    )
+
+
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
+def test_a_stopped_run_leaves_nothing_but_its_results(tmp_path, number, status):
+    before = machine_state()
+    flags = ["--client=curl", "--size=600KB", "--move-after=100KB", "--runs=20", "--jobs=3"]
+    with subprocess.Popen(
+        [*QUICLAB, "run", "migration", *flags, "--out", tmp_path],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        process_group=0,
+    ) as owner:
+        announced = next(line.split()[1] for line in owner.stdout if line.startswith("[1/"))
+        while "ovs-vswitchd" not in processes_in(lanes := namespaces_below(owner.pid)):
+            time.sleep(0.05)
+        # A terminal sends Ctrl-C to the whole group; SIGKILL comes to the owner alone.
+        (os.killpg if number == signal.SIGINT else os.kill)(owner.pid, number)
+        errors = owner.communicate(timeout=60)[1]
+    assert owner.returncode == status
+    assert "Traceback" not in errors
+    assert ("To continue" in errors) == (number == signal.SIGINT)
+
+    deadline = time.monotonic() + 20
+    while processes_in(lanes) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    assert processes_in(lanes) == []
+    assert machine_state() == before
+    with Store(tmp_path) as store:
+        statuses = {row["trial"]: row["status"] for row in rows(store)}
+    assert statuses[announced] == "ok"
+    assert set(statuses.values()) == {"ok"}
+
+
+def test_a_lane_has_its_own_processes_and_no_way_out():
+    def look():
+        return os.getpid(), run(["ip", "route"]), run(["ip", "-brief", "link", "show", "up"])
+
+    assert in_lane(look) == (1, "", "")
+
+
+def test_mininet_never_raises_the_machines_limits(monkeypatch):
+    monkeypatch.setattr("mininet.net.fixLimits", lambda: 1 / 0)
+    assert dispatch(["exec", "--", "true"]) == 0
+
+
+def test_a_crash_in_a_lane_reaches_its_owner():
+    with pytest.raises(LabError, match="ZeroDivisionError"):
+        in_lane(lambda: 1 / 0)
+    with pytest.raises(LabError, match="died with status 3"):
+        in_lane(lambda: os._exit(3))
+
+
+def test_a_link_that_cannot_be_shaped_is_an_error(tmp_path, monkeypatch):
+    """With tc refusing, netem is as missing as it is from some kernels."""
+    monkeypatch.setattr("topologies.link.netem._NO_LIMIT", "nonsense")
+    options = Options(link="netem")
+    (planned,) = make_plan(
+        [Request(find("migration"), values={"client": "curl", "handover": "none"})], options
+    )
+    with Attempt(planned.experiment, planned.trial(1, options), tmp_path) as attempt:
+        with pytest.raises(LabError, match="`tc -batch -` failed"):
+            attempt.outcome()

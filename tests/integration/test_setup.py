@@ -1,0 +1,53 @@
+import os
+import subprocess
+from pathlib import Path
+
+from quiclab import components
+from quiclab.lane import SCRATCH, in_lane
+from quiclab.process import run
+from tests.helpers import quiclab
+
+SETUP = components.ROOT / "setup.sh"
+
+
+def test_installing_again_changes_nothing_and_offers_the_command(tmp_path):
+    stamp = components.folders()["nginx"] / "installed"
+    before = stamp.stat().st_mtime_ns
+    environment = os.environ | {"QUICLAB_BIN": str(tmp_path)}
+    done = subprocess.run([SETUP], env=environment, capture_output=True, text=True)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+    assert stamp.stat().st_mtime_ns == before
+    assert run([tmp_path / "quiclab", "--version"]).startswith("quiclab ")
+
+
+def test_no_setup_refuses_instead_of_installing(tmp_path):
+    done = quiclab(
+        "run", "migration", "--no-setup", env=os.environ | {"QUICLAB_HOME": str(tmp_path)}
+    )
+    assert done.returncode == 2
+    assert "not installed: python" in done.stderr
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_service_that_a_package_brings_is_not_started_or_left_enabled():
+    def install():
+        """With a stand-in for apt-get, on folders that exist only in this lane."""
+        for folder in ("/etc/systemd/system", "/usr/sbin"):
+            run(["mount", "-t", "tmpfs", "tmpfs", folder])
+        wants = Path("/etc/systemd/system/multi-user.target.wants")
+        wants.mkdir()
+        (wants / "users.service").symlink_to("/nowhere")
+        apt = SCRATCH / "apt-get"
+        apt.write_text(
+            f'#!/bin/sh\n[ "$1" = install ] || exit 0\nln -s /nowhere {wants}/new.service\n'
+            '/usr/sbin/policy-rc.d; echo "may start: $?"\n'
+        )
+        apt.chmod(0o755)
+        helpers = components.ROOT / "quiclab" / "components" / "_helpers.sh"
+        script = f'PATH={SCRATCH}:$PATH; source "$0"; host_packages no-such-package'
+        said = run(["bash", "-ec", script, helpers])
+        return said, [path.name for path in wants.iterdir()], Path("/usr/sbin/policy-rc.d").exists()
+
+    said, enabled, policy_is_left = in_lane(install)
+    assert "may start: 101" in said
+    assert (enabled, policy_is_left) == (["users.service"], False)

@@ -1,0 +1,84 @@
+"""Exit status 2 and one line that names the cause, before anything starts."""
+
+import os
+
+import pytest
+
+from cli.main import dispatch
+from quiclab.errors import exit_status
+
+
+@pytest.fixture
+def refusal(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def refuse(*arguments):
+        before = set(tmp_path.rglob("*"))
+        assert exit_status(lambda: dispatch(list(map(str, arguments)))) == 2
+        output, errors = capsys.readouterr()
+        assert (output, errors.count("\n"), set(tmp_path.rglob("*"))) == ("", 1, before)
+        return errors
+
+    return refuse
+
+
+@pytest.mark.parametrize(
+    ("command", "words"),
+    [
+        ("run migration --loss 140", "--loss 140: a percentage is between 0 and 100"),
+        ("run migration --rate 10parsecs", "'parsecs' is not a unit"),
+        ("run migration --delay -5", "--delay -5: a delay is between"),
+        ("run migration --delay 0,,5", "a value is missing"),
+        ("run migration --delay 0 25", "a list has commas"),
+        ("run migration --client crul", "did you mean curl?"),
+        ("run migration --move-after 6MB", "before the end of the 5 MB file"),
+        ("run migration --size 1MB", "change --move-after or --size"),
+        ("run migration --los 2", "did you mean --loss?"),
+        ("run migration --preset papre", "did you mean paper?"),
+        ("run migration --runs 0", "from 1 to"),
+        ("run migration --jobs many", "or auto"),
+        ("run migration --precision 0.05", "as in 5%"),
+        ("run migration --capture pcapng", "did you mean pcap?"),
+        ("run migration --program envoy=/no/such", "not an executable file"),
+        ("run migration --program envoy=/bin/true", "runs no such program"),
+        ("run migraton", "did you mean migration?"),
+        ("run missing.py", "no such file"),
+        ("run", "name the experiment"),
+        ("rnu", "not a command"),
+        ("exec ping origin", "after --"),
+        ("exec --delay 5,10 -- true", "one value"),
+        ("exec --origin ' -- true", "no closing quotation"),
+        ("exec --capture pcap -- true", "add --out"),
+        ("report .", "has no results.sqlite"),
+    ],
+)
+def test_flags(refusal, command, words):
+    assert words in refusal(*command.split())
+
+
+@pytest.mark.parametrize("command", ["run migration", "exec -- true", "shell"])
+def test_not_root(refusal, monkeypatch, command):
+    monkeypatch.setattr(os, "geteuid", lambda: 1000)
+    assert "sudo" in refusal(*command.split())
+
+
+def test_a_dry_run_needs_no_root_and_writes_nothing(monkeypatch, capsys, tmp_path):
+    monkeypatch.setattr(os, "geteuid", lambda: 1000)
+    out = tmp_path / "out"
+    assert dispatch(["run", "migration", "--preset=paper", "--dry-run", f"--out={out}"]) == 0
+    assert "1,440 trials to run, in roughly" in capsys.readouterr().out
+    assert not out.exists()
+
+
+@pytest.mark.parametrize(
+    ("out", "words"),
+    [
+        ("/proc/results", "can't write"),
+        ("report.html/x", "a file is in the way"),
+        (".", "overwritten"),
+    ],
+)
+def test_folders(refusal, monkeypatch, tmp_path, out, words):
+    monkeypatch.setattr(os, "geteuid", lambda: 0)
+    (tmp_path / "report.html").write_text("the user's own")
+    assert words in refusal("run", "migration", "--out", out)
