@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from aioquic.h3.connection import H3Connection, Setting
 from aioquic.quic.connection import QuicConnection
 from aioquic.tls import Epoch
 
@@ -18,3 +19,10 @@ class MobileConnection(QuicConnection):
         space = self._spaces[Epoch.ONE_RTT]
         if len(space.ack_queue):
             space.ack_at = now
+
+
+class StaticTableHttp(H3Connection):
+    """Offers no QPACK table: curl 8.14 hangs if it learns of one before it has sent its request."""
+
+    def _get_local_settings(self) -> dict[int, int]:
+        return super()._get_local_settings() | {Setting.QPACK_MAX_TABLE_CAPACITY: 0}

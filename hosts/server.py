@@ -25,7 +25,7 @@ class Serving:
     root: Path
     certificates: Certificates
     stack: Stack
-    buffer_bytes: int  # what counts as above the path's needs
+    path_bytes: int  # what the path and its queue hold
     quic_cc: str
     upstream: str | None = None  # a proxy's protocol towards the origin
     upstream_address: str | None = None

@@ -29,16 +29,21 @@ class Limit:
 
 LATE_PACKETS = Limit(0.02, 2)
 STRAY_DROPS = Limit(0.0005, 0)
-CPU_WAIT_S = Limit(0.10, 0.002)  # of any one thread
+# Of any one thread. One that wakes for every packet collects many waits that are each far shorter
+# than a packet, so waits count from a smaller share if they are long on average.
+CPU_WAIT_S = Limit(0.25, 0.002)
+LONG_CPU_WAIT_S = Limit(0.05, 0.002)
+LONG_WAIT_S = 0.0005
 STEAL_S = Limit(0.05, 0.02)  # per core; the kernel counts it in hundredths of a second
 
 
 def judge(audit: Mapping[str, Any]) -> list[str]:
     packets, span_s = audit["packets"], audit["span_s"]
+    waits = LONG_CPU_WAIT_S if audit["cpu_wait_s"] > LONG_WAIT_S * audit["wakeups"] else CPU_WAIT_S
     checks = [
         (LATE_PACKETS, audit["late"] or 0, packets, "of packets were over 1 ms late"),
         (STRAY_DROPS, audit["stray"], packets, "of packets were dropped outside the link"),
-        (CPU_WAIT_S, audit["cpu_wait_s"], span_s, f"of the time {audit['waiter']} had no CPU"),
+        (waits, audit["cpu_wait_s"], span_s, f"of the time {audit['waiter']} had no CPU"),
         (STEAL_S, audit["steal_s"], span_s, "of the CPU time was stolen by the hypervisor"),
     ]
     return [
@@ -94,6 +99,7 @@ class Audit:
             "stray": stray.total(),
             "stray_at": dict(+stray),
             "cpu_wait_s": round(used[waiter].wait_s, 6),
+            "wakeups": used[waiter].wakeups,
             "waiter": _name(waiter),
             "busiest_cpu_s": round(used[busiest].cpu_s, 6),
             "busiest": _name(busiest),
@@ -144,9 +150,13 @@ def raise_priority(priority: Priority) -> None:
 class _Usage:
     cpu_s: float
     wait_s: float
+    wakeups: int
 
     def less(self, before: "_Usage | None") -> "_Usage":
-        return _Usage(self.cpu_s - before.cpu_s, self.wait_s - before.wait_s) if before else self
+        if before is None:
+            return self
+        wakeups = self.wakeups - before.wakeups
+        return _Usage(self.cpu_s - before.cpu_s, self.wait_s - before.wait_s, wakeups)
 
 
 @dataclass(frozen=True)
@@ -178,7 +188,7 @@ def _snapshot() -> _Snapshot:
     threads = {}
     for thread in _threads():
         if fields := _read(f"/proc/{thread}/task/{thread}/schedstat").split():
-            threads[thread] = _Usage(int(fields[0]) / 1e9, int(fields[1]) / 1e9)
+            threads[thread] = _Usage(int(fields[0]) / 1e9, int(fields[1]) / 1e9, int(fields[2]))
     steal_s = int(_read("/proc/stat").split()[8]) / os.sysconf("SC_CLK_TCK")
     return _Snapshot(time.monotonic(), threads, steal_s / (os.cpu_count() or 1))
 

@@ -64,6 +64,7 @@ FACTORS = [
 METRICS = [
     Metric("stall_s", "Longest gap in data from the move on (s)"),
     Metric("migrated", "Migrated"),
+    Metric("moved_at_bytes", "Received when the move began (bytes)"),
     Metric("refetched_bytes", "Fetched twice (bytes)"),
     Metric("outage_s", "Time with no link (s)"),
     Metric("restart_s", "Restarting the client (s)"),
@@ -143,7 +144,10 @@ def download_while_moving(lab: Lab) -> None:
         migrated=False, refetched_bytes=result.refetched_bytes, outage_s=0.0, restart_s=0.0
     )
     if move.began is not None:
-        trial.record(stall_s=longest_gap(progress, move.began - transfer.started_at))
+        moved_s = move.began - transfer.started_at
+        # Beyond --move-after, if a resent packet released a backlog just then.
+        moved_at_bytes = max(position for at, position in progress if at <= moved_s)
+        trial.record(stall_s=longest_gap(progress, moved_s), moved_at_bytes=moved_at_bytes)
     if not _moves(trial.cell):
         return
 

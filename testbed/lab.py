@@ -105,7 +105,7 @@ class Lab:
             root=self.root,
             certificates=self.certificates,
             stack=self.scenario.stack,
-            buffer_bytes=self.scenario.buffer_bytes,
+            path_bytes=self.scenario.path_bytes,
             quic_cc=self.scenario.quic_cc(server),
             upstream=self.scenario.upstream,
             upstream_address=addresses.ORIGIN,

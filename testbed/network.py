@@ -82,9 +82,8 @@ class Network:
     def _configure(self, host: Host) -> None:
         settings: dict[str, object] = dict(_KERNEL_SETTINGS)
         if self.scenario.stack.large_buffers:
-            most = 4 * self.scenario.buffer_bytes  # the kernel counts its bookkeeping too
-            settings["ipv4/tcp_rmem"] = f"4096 131072 {min(most, 2**31 - 1)}"
-            settings["ipv4/tcp_wmem"] = f"4096 16384 {min(most, 2**31 - 1)}"
+            settings["ipv4/tcp_rmem"] = f"4096 131072 {self.scenario.buffer_bytes}"
+            settings["ipv4/tcp_wmem"] = f"4096 16384 {self.scenario.buffer_bytes}"
         if host.name == "proxy":
             settings["ipv4/ip_forward"] = 1  # so that the client can reach the origin too
         sysctl(host.network, settings)

@@ -10,8 +10,8 @@ from hosts.stacks import MATCHED, PUBLISHED, Stack
 from quiclab.trial import Cell
 from topologies.link import Direction
 
-_LEAST_BUFFER_BYTES = 4 << 20
-_MOST_BUFFER_BYTES = 512 << 20
+_LEAST_BUFFER_BYTES = 32 << 20
+_MOST_BUFFER_BYTES = 1 << 30
 
 
 @dataclass(frozen=True)
@@ -69,12 +69,16 @@ class Scenario:
         return (self.up.delay_ms + self.down.delay_ms) / 1000
 
     @property
-    def buffer_bytes(self) -> int:
-        """Well above what the path holds: lost packets keep later ones in a buffer for longer."""
+    def path_bytes(self) -> int:
+        """What the path and its queue hold when they are full."""
         beyond_s = 2 * self.backhaul.delay_ms / 1000 if self.backhaul else 0
         in_flight = (self.down.rate_mbit or 0) * 125_000 * (self.round_trip_s + beyond_s)
-        needed = round(4 * (in_flight + self.down.queue_bytes))
-        return min(max(needed, _LEAST_BUFFER_BYTES), _MOST_BUFFER_BYTES)
+        return round(in_flight + self.down.queue_bytes)
+
+    @property
+    def buffer_bytes(self) -> int:
+        """For receive windows, where a lost packet keeps the later ones waiting."""
+        return min(max(16 * self.path_bytes, _LEAST_BUFFER_BYTES), _MOST_BUFFER_BYTES)
 
 
 def _direction(cell: Cell, way: str) -> Direction:

@@ -135,7 +135,7 @@ class Transfer:
             outputs=outputs,
             certificates=self.lab.certificates,
             folder=folder_for(name),
-            window_bytes=4 * scenario.buffer_bytes,
+            window_bytes=scenario.buffer_bytes,
             limit_s=self.trial.options.timeout_s,
             give_up_s=self._give_up_s,
             offset=offset,

@@ -17,6 +17,8 @@ from aioquic.quic.events import ProtocolNegotiated, QuicEvent
 from aioquic.quic.logger import QuicLogger
 from aioquic.tls import SessionTicket
 
+from hosts.aioquic_internals import StaticTableHttp
+
 
 class FileProtocol(QuicConnectionProtocol):
     def __init__(self, root: Path, quic: Any, **kwargs: Any) -> None:
@@ -27,7 +29,7 @@ class FileProtocol(QuicConnectionProtocol):
 
     def quic_event_received(self, event: QuicEvent) -> None:
         if isinstance(event, ProtocolNegotiated):
-            self.http = H3Connection(self.quic)
+            self.http = StaticTableHttp(self.quic)
         if self.http is None:
             return
         for message in self.http.handle_event(event):

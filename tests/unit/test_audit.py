@@ -2,7 +2,15 @@ import pytest
 
 from testbed.audit import judge
 
-QUIET = {"span_s": 2.0, "packets": 2000, "late": 3, "stray": 0, "cpu_wait_s": 0.02, "steal_s": 0.01}
+QUIET = {
+    "span_s": 2.0,
+    "packets": 2000,
+    "late": 3,
+    "stray": 0,
+    "cpu_wait_s": 0.02,
+    "steal_s": 0.01,
+    "wakeups": 2000,
+}
 
 
 @pytest.mark.parametrize("length", [1, 100])
@@ -13,6 +21,8 @@ QUIET = {"span_s": 2.0, "packets": 2000, "late": 3, "stray": 0, "cpu_wait_s": 0.
         ({"late": 200}, "10.0% of packets were over 1 ms late"),
         ({"stray": 20}, "1.0% of packets were dropped outside the link"),
         ({"cpu_wait_s": 0.6}, "30.0% of the time curl had no CPU"),
+        ({"cpu_wait_s": 0.2}, None),
+        ({"cpu_wait_s": 0.2, "wakeups": 50}, "10.0% of the time curl had no CPU"),
         ({"steal_s": 0.4}, "20.0% of the CPU time was stolen by the hypervisor"),
     ],
 )

@@ -10,6 +10,7 @@ use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs, UdpSocket};
 use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use clap::Parser;
 use nix::poll::{ppoll, PollFd, PollFlags};
@@ -21,6 +22,12 @@ use addresses::AddressWatch;
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
+/// How long the newest packet of a body waits for its acknowledgement, unless another follows.
+/// quiche can't be made to repeat one, so this leaves one over for the first packet on a new path,
+/// where it opens the server's congestion window.
+const ACK_DELAY: Duration = Duration::from_millis(3);
+/// So many packets of a connection or a path are answered at once: they carry its handshake.
+const SETTLING_PACKETS: usize = 20;
 const MAX_DATAGRAM: usize = 1472;
 /// BoringSSL's `ssl_early_data_accepted`.
 const EARLY_DATA_ACCEPTED: u32 = 2;
@@ -112,6 +119,10 @@ fn transmit(quic: &mut Connection, socket: &UdpSocket) -> Result<()> {
     }
 }
 
+fn has_route(peer: SocketAddr) -> bool {
+    UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0)).is_ok_and(|socket| socket.connect(peer).is_ok())
+}
+
 fn receive(quic: &mut Connection, socket: &UdpSocket, buffer: &mut [u8]) -> Result<()> {
     let (from, to) = (socket.peer_addr()?, socket.local_addr()?);
     while let Ok(length) = socket.recv(buffer) {
@@ -127,12 +138,19 @@ struct Move {
 
 impl Move {
     fn make(quic: &mut Connection, address: Ipv4Addr, socket: &UdpSocket) -> Result<Self> {
+        // Until it has validated the path itself, quiche pads every acknowledgement to 1200 bytes.
+        quic.probe_path(socket.local_addr()?, socket.peer_addr()?)?;
         quic.migrate_source(socket.local_addr()?)?;
+        transmit(quic, socket)?;
         // A PING, unlike a bare probe, moves the server's sending to the new path.
         quic.send_ack_eliciting()?;
         println!("migrated to {address}");
         let before = quic.stats();
         Ok(Self { address, before })
+    }
+
+    fn is_over(&self, quic: &Connection) -> bool {
+        quic.stats().recv > self.before.recv + SETTLING_PACKETS
     }
 
     /// nginx 1.28 drops its PATH_CHALLENGE if its congestion window is full at the move, never
@@ -203,8 +221,12 @@ fn fetch(arguments: &Arguments) -> Result<()> {
     let mut moved: Option<Move> = None;
     let mut buffer = vec![0; 65536];
 
+    let mut delays_ack = false;
+
     loop {
-        transmit(&mut quic, &socket)?;
+        if !delays_ack && has_route(peer) {
+            transmit(&mut quic, &socket)?;
+        }
         if downloads.is_none() && (quic.is_established() || quic.is_in_early_data()) {
             downloads = Some(Downloads::request(&mut quic, arguments)?);
             continue;
@@ -218,9 +240,17 @@ fn fetch(arguments: &Arguments) -> Result<()> {
 
         let mut inputs =
             [socket.as_fd(), watch.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
-        ppoll(&mut inputs, quic.timeout().map(Into::into), None)?;
+        let waits = [quic.timeout(), delays_ack.then_some(ACK_DELAY)];
+        let wait = waits.into_iter().flatten().min();
+        ppoll(&mut inputs, wait.map(Into::into), None)?;
+        let is_readable = inputs[0].any() == Some(true);
         quic.on_timeout();
+        if delays_ack && is_readable {
+            transmit(&mut quic, &socket)?;
+        }
         receive(&mut quic, &socket, &mut buffer)?;
+        let is_settled = moved.as_ref().is_none_or(|moved| moved.is_over(&quic));
+        delays_ack = is_readable && is_settled && quic.stats().recv > SETTLING_PACKETS;
 
         // The server needs a spare connection ID of ours for a new path.
         while quic.is_established() && quic.scids_left() > 0 {
@@ -232,6 +262,7 @@ fn fetch(arguments: &Arguments) -> Result<()> {
         if let Some(address) = gained.or(stuck.map(|moved| moved.address)) {
             socket = open_socket(address, peer)?;
             moved = Some(Move::make(&mut quic, address, &socket)?);
+            delays_ack = false;
         }
         if let Some(downloads) = &mut downloads {
             if downloads.advance(&mut quic, &mut buffer)? {
