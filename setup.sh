@@ -71,7 +71,7 @@ install_component() {
         source "$RECIPES/_helpers.sh"
         # shellcheck source=/dev/null
         source "$RECIPES/$name.sh"
-    ) >"$log" 2>&1 </dev/null 9>&-
+    ) >"$log" 2>&1 </dev/null
     status=$?
     set -e
     if ((status != 0)); then

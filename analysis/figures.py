@@ -78,7 +78,7 @@ class _Painter:
         self.styles = _styles(cells, self.hue)
         self.x = figure.x
         if figure.kind == "points" and self.x not in experiment.columns:
-            # With one value there, the axis is of more use to a factor that varies and has no figure.
+            # With one value there, the axis is of more use to a factor that has no figure.
             taken = [*self.hue, *(each["x"] for each in experiment.description["figures"])]
             others = [column for column in experiment.columns if column not in taken]
             self.x = others[-1] if others else self.x
@@ -163,9 +163,10 @@ class _Painter:
         places = list(dict.fromkeys(cell.factors.get(x) for cell in self.experiment.measured))
         is_numeric = all(type(place) in (int, float) for place in places)
         places = sorted(places, key=float) if is_numeric else places  # type: ignore[arg-type]
+        width = 0.15 if is_numeric else 0.6  # joined by lines, points far apart suggest a gap
         for label, group in _group(cells, self.hue).items():
             style = self.styles[label]
-            shift = (list(self.styles).index(label) + 0.5) / len(self.styles) * 0.6 - 0.3
+            shift = ((list(self.styles).index(label) + 0.5) / len(self.styles) - 0.5) * width
             medians = sorted(
                 (at, median)
                 for cell in group

@@ -41,9 +41,5 @@ def _counterparts(newer: CellResult, cells: list[CellResult]) -> list[CellResult
 
 
 def _summaries(newer: CellResult, older: CellResult, column: str) -> tuple[Summary, Summary] | None:
-    # A time-out without a value would vanish from its side, and make that look better.
-    for trial in (*newer.trials, *older.trials):
-        if trial.timed_out and column not in trial.metrics:
-            return None
     over, under = newer.summary(column), older.summary(column)
     return (over, under) if over and under else None

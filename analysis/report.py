@@ -12,7 +12,7 @@ from analysis import tables
 from analysis.figures import Drawing, draw_all
 from analysis.labels import describe
 from analysis.results import ExperimentResult, Results
-from quiclab.folder import make_folder, replacing, writing
+from quiclab.folder import replacing
 from quiclab.store import Store
 
 _MOST_ROWS = 1500
@@ -59,8 +59,6 @@ def _section(store: Store, experiment: ExperimentResult) -> dict[str, Any]:
 def _save(store: Store, experiment: ExperimentResult, drawing: Drawing) -> dict[str, Any]:
     name = re.sub(r"[^\w-]", "_", f"{experiment.name}-{drawing.figure.name}")
     path = store.folder / "figures" / f"{name}.png"
-    with writing(path.parent):
-        make_folder(path.parent)
     with replacing(path) as draft:
         drawing.canvas.savefig(draft, dpi=130)
     return {

@@ -1,6 +1,7 @@
 """Medians and their intervals. docs/statistics.md has the method and its coverage."""
 
 import bisect
+import dataclasses
 import functools
 import itertools
 import math
@@ -28,6 +29,7 @@ class Summary:
     median: float
     median_is_bound: bool  # the true median is at least this
     interval: tuple[float, float] | None  # for the median; its upper end may be infinite
+    leaves_out_timeouts: bool = False  # they have no such metric, so this flatters the cell
 
 
 @dataclass(frozen=True)
@@ -108,7 +110,10 @@ def summarise_trials(
         value = trial.metrics.get(column)
         if isinstance(value, int | float) and (trial.timed_out or trial.status is Status.OK):
             (limits if trial.timed_out else values).append(value)
-    return summarise(values, limits, confidence)
+    summary = summarise(values, limits, confidence)
+    if summary and len(limits) < sum(trial.timed_out for trial in trials):
+        return dataclasses.replace(summary, interval=None, leaves_out_timeouts=True)
+    return summary
 
 
 def is_precise(trials: Sequence[StoredTrial], column: str, precision_pct: float) -> bool:

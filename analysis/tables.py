@@ -24,7 +24,10 @@ def _interval(interval: tuple[float, float] | None) -> str:
 
 
 def _median(summary: Summary | None) -> str:
-    return "≥ " * summary.median_is_bound + format_number(summary.median) if summary else "-"
+    if summary is None:
+        return "-"
+    note = " (without time-outs)" * summary.leaves_out_timeouts
+    return "≥ " * summary.median_is_bound + format_number(summary.median) + note
 
 
 def _failures(cell: CellResult) -> str:
@@ -77,15 +80,18 @@ def pairs(experiment: ExperimentResult) -> Table:
     rows = []
     for pair in protocol_pairs(experiment):
         sides = pair.newer, pair.older
-        failed = [side.count(Status.FAILED) for side in sides]
+        lost = "".join(
+            f"; {pair.newer.count(status)} / {pair.older.count(status)} {status}"
+            for status in (Status.FAILED, Status.INVALID)
+            if any(side.count(status) for side in sides)
+        )
         rows.append(
             [
                 *(format_value(column, pair.newer.factors.get(column)) for column in columns),
                 " / ".join(describe(side.factors, _SIDE).replace(",", "") for side in sides),
                 _ratio(pair),
                 _interval(pair.ratio.interval),
-                _verdict(pair, experiment.metric)
-                + "; {} / {} failed".format(*failed) * any(failed),
+                _verdict(pair, experiment.metric) + lost,
             ]
         )
     headings = [*map(name_of, columns), "pair", "ratio", "95 % interval", "verdict"]
@@ -124,6 +130,11 @@ def warnings(experiment: ExperimentResult) -> list[str]:
             "The published stack is not like for like: as shipped, nginx 1.26 holds an h3 stream "
             "to 64 KB in flight and barely slows down under loss. --stack matched removes both."
         )
+    for column in ("outage_s", "restart_s"):
+        summaries = (cell.summary(column) for cell in experiment.measured)
+        if medians := [summary.median for summary in summaries if summary and summary.median]:
+            span = " to ".join(dict.fromkeys(map(format_number, (min(medians), max(medians)))))
+            found.append(f"Times after a move include {column}, with medians of {span}.")
     if experiment.cpu_bound:
         found.append(
             f"In {experiment.cpu_bound} trials one program kept a core over 90 % busy, so their "

@@ -16,7 +16,8 @@ from experiments.campaigns import settings, sweep_file
 from experiments.campaigns.campaign import Campaign
 from experiments.campaigns.catalogue import find
 from quiclab import components
-from quiclab.errors import BadInput, DiskFull
+from quiclab.errors import BadInput, LabError
+from quiclab.folder import STORE
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -69,15 +70,14 @@ def _carry_out(campaign: Campaign, parsed: argparse.Namespace, words: list[str])
         display.show_plan(campaign)
         return 0
     where = [] if campaign.settings.out else ["--out", str(campaign.out)]
-    command = shlex.join(["quiclab", *words, *where])
-    kept = f"Finished trials are kept in {campaign.out}. To continue: sudo {command}"
+    command = shlex.join([*components.command(), *words, *where])
     try:
         with progress(campaign) as observer:
             campaign.measure(command, observer, may_install=not parsed.no_setup)
-    except KeyboardInterrupt:
-        print(f"\nInterrupted. {kept}", file=sys.stderr)
+    except (KeyboardInterrupt, LabError):
+        if (campaign.out / STORE).exists():
+            kept = f"Stopped. Finished trials are kept in {campaign.out}."
+            print(f"\n{kept} To continue: sudo {command}", file=sys.stderr)
         raise
-    except DiskFull as error:
-        raise DiskFull(f"{error}. Make room. {kept}") from None
     display.show_results(campaign.report(), campaign.out)
     return 0

@@ -5,13 +5,13 @@ if __name__ == "__main__":
 
     launch(__file__)
 
-from quiclab.experiment import Experiment, Figure, Preset
+from quiclab.experiment import Experiment, Figure, Grid, Preset
 from quiclab.trial import Trial
 from testbed import factors, planning
 from testbed.download import download
 from testbed.lab import Lab
 
-LIU = {
+LIU: Grid = {
     "client": "proxygen,curl,chromium,wget,quiche,aioquic",
     "protocol": factors.EACH_CLIENTS_PROTOCOLS,
     "size": "0,10KB,100KB,500KB,1MB,5MB,10MB",
@@ -54,7 +54,7 @@ EXPERIMENT = Experiment(
         ),
         "paper": Preset([LIU], runs=10),
         "galligan": Preset(
-            [GALLIGAN | {name: values} for name, values in GALLIGAN_CHANGES.items()], runs=30
+            [{**GALLIGAN, name: values} for name, values in GALLIGAN_CHANGES.items()], runs=30
         ),
     },
     trial=fetch,

@@ -65,11 +65,14 @@ class Per:
     otherwise: str | None = None
 
 
+Grid = Mapping[str, str | Per]
+
+
 @dataclass(frozen=True)
 class Preset:
     """Values by flag name, written as on the command line. Its plan is the union of its grids."""
 
-    grids: Sequence[Mapping[str, str | Per]]
+    grids: Sequence[Grid]
     runs: int
 
 

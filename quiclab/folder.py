@@ -44,6 +44,7 @@ def replacing(path: Path) -> Iterator[Path]:
     draft = path.with_name(f".{os.getpid()}.{path.name}")
     try:
         with writing(path):
+            make_folder(path.parent)
             yield draft
             hand_over(draft)
             draft.replace(path)
@@ -53,18 +54,16 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def require_writable(folder: Path) -> None:
-    """Makes it if need be."""
+    """Makes nothing that stays: it tries the nearest folder that exists."""
     try:
-        make_folder(folder)
-        tempfile.TemporaryFile(dir=folder).close()
+        nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+        tempfile.TemporaryFile(dir=nearest).close()
     except OSError as error:
-        cause = "a file is in the way" if error.errno == errno.EEXIST else error.strerror
+        cause = "a file is in the way" if error.errno == errno.ENOTDIR else error.strerror
         raise BadInput(f"can't write in {folder} ({cause}); use another folder") from None
 
 
-@contextmanager
-def claim(folder: Path) -> Iterator[None]:
-    """Makes the folder if need be, and keeps other runs out of it. The lock dies with us."""
+def require_usable(folder: Path) -> None:
     require_writable(folder)
     for name in _OURS:
         if (folder / name).exists() and not (folder / STORE).exists():
@@ -72,7 +71,13 @@ def claim(folder: Path) -> Iterator[None]:
                 f"--out {folder}: it has a {name} but no {STORE}, and that would be overwritten; "
                 "name another folder"
             )
+
+
+@contextmanager
+def claim(folder: Path) -> Iterator[None]:
+    """Makes the folder if need be, and keeps other runs out of it. The lock dies with us."""
     with writing(folder):
+        make_folder(folder)
         lock = (folder / ".lock").open("a")
     with lock:
         hand_over(folder / ".lock")

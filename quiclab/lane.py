@@ -47,11 +47,15 @@ class Lane(Generic[Result]):
             linux.unshare(linux.CLONE_NEWPID)
         except OSError as error:
             raise LabError(f"this machine allows no new namespaces ({error.strerror})") from None
-        self.pid = os.fork()
-        if self.pid == 0:
-            _live(work, owner, self._answer, keep, foreground)
-        linux.setns(owner, linux.CLONE_NEWPID)  # later children belong outside again
-        os.close(owner)
+        try:
+            self.pid = os.fork()
+            if self.pid == 0:
+                _live(work, owner, self._answer, keep, foreground)
+        except OSError as error:
+            raise LabError(f"can't start a lane: {error.strerror}") from None
+        finally:
+            linux.setns(owner, linux.CLONE_NEWPID)  # later children belong outside again
+            os.close(owner)
         self._handle: int | None = os.pidfd_open(self.pid)
 
     def fileno(self) -> int:
@@ -90,8 +94,15 @@ class Lane(Generic[Result]):
 
 
 def in_lane(work: Callable[[], Result], *, foreground: bool = False) -> Result:
+    """In the `foreground`, Ctrl-C is for the programs in the lane, and the work goes on."""
     with Lane(work, foreground=foreground) as lane:
-        return lane.result()
+        if not foreground:
+            return lane.result()
+        handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+        try:
+            return lane.result()
+        finally:
+            signal.signal(signal.SIGINT, handler)
 
 
 def end_processes() -> None:

@@ -53,6 +53,13 @@ class PlannedCell:
 
 
 def make_plan(requests: Sequence[Request], options: Options) -> list[PlannedCell]:
+    files: dict[str, object] = {}
+    for experiment in (request.experiment for request in requests):
+        file = getattr(getattr(experiment.trial, "__code__", None), "co_filename", None)
+        if files.setdefault(experiment.name, file) != file:
+            raise BadInput(
+                f"two experiments are called {experiment.name}; rename the one in {file}"
+            )
     grids = [(request, grid) for request in requests for grid in _grids(request)]
     count = sum(math.prod(map(len, grid)) * request.run_count for request, grid in grids)
     if count > MAX_TRIALS:

@@ -44,7 +44,17 @@ def prioritise(thread: int, priority: Priority) -> None:
         try:
             os.sched_setscheduler(thread, os.SCHED_RR, os.sched_param(priority))
         except PermissionError:
-            os.setpriority(os.PRIO_PROCESS, thread, -(priority * 20 // Priority.LINK))
+            os.setpriority(os.PRIO_PROCESS, thread, _nice(priority))
+
+
+def is_below(thread: int, priority: Priority) -> bool:
+    if real_time := os.sched_getparam(thread).sched_priority:
+        return real_time < priority
+    return os.getpriority(os.PRIO_PROCESS, thread) > _nice(priority)
+
+
+def _nice(priority: Priority) -> int:
+    return -(priority * 20 // Priority.LINK)
 
 
 def run(argv: Sequence[Word], network: int | None = None, script: str = "") -> str:

@@ -17,7 +17,13 @@ from quiclab.programs import Program
 from quiclab.trial import Options
 
 # Analysis and the command line can change without changing a measurement.
-_MEASURING_PACKAGES = ("hosts", "testbed", "topologies")
+_MEASURING_CODE = (
+    "hosts/**/*",
+    "testbed/*",
+    "topologies/**/*",
+    "quiclab/attempt.py",
+    "quiclab/process.py",
+)
 _SOURCE_SUFFIXES = (".py", ".j2", ".mjs")
 
 
@@ -32,10 +38,13 @@ def settings(
         "--capture": ",".join(options.capture) or "none",
         "switch datapath": options.datapath,
         "kernel": platform.release(),
+        "UDP receive buffer": "{} bytes, at most {}".format(
+            *map(_core, ("rmem_default", "rmem_max"))
+        ),
         "quiclab": f"{__version__} (measuring code {_code_digest()})",
     }
     for experiment in experiments:
-        found[f"{experiment.name}'s trial function"] = _function_digest(experiment)
+        found[f"{experiment.name}'s code"] = _function_digest(experiment)
     for library in ("aioquic", "mininet"):
         found[library] = importlib.metadata.version(library)
     for program in sorted(programs, key=lambda program: program.name):
@@ -56,10 +65,16 @@ def circumstances(command: str, jobs: int | None) -> dict[str, Any]:
     }
 
 
+def _core(name: str) -> str:
+    """A setting that lanes share with the machine, and that the lab therefore leaves alone."""
+    path = Path("/proc/sys/net/core", name)
+    return path.read_text().strip() if path.exists() else "unknown"
+
+
 def _code_digest() -> str:
     digest = hashlib.sha256()
-    for package in _MEASURING_PACKAGES:
-        for path in sorted((components.ROOT / package).rglob("*")):
+    for pattern in _MEASURING_CODE:
+        for path in sorted(components.ROOT.glob(pattern)):
             if path.suffix in _SOURCE_SUFFIXES:
                 digest.update(path.read_bytes())
     return digest.hexdigest()[:12]
@@ -67,7 +82,11 @@ def _code_digest() -> str:
 
 def _function_digest(experiment: Experiment) -> str:
     try:
-        source = inspect.getsource(experiment.trial)
+        # The file too, for the helpers and constants that the function uses.
+        source = (
+            inspect.getsource(experiment.trial)
+            + Path(inspect.getfile(experiment.trial)).read_text()
+        )
     except (OSError, TypeError):
         return "unknown"
     return hashlib.sha256(source.encode()).hexdigest()[:12]

@@ -36,7 +36,8 @@ class Observer:
 class _Job(NamedTuple):
     planned: PlannedCell
     run: int
-    tries: int = 0  # so far
+    tries: int = 0  # that were disturbed
+    mishaps: int = 0
 
 
 @dataclass
@@ -61,7 +62,7 @@ class Scheduler:
         self._costs = Costs()
         self._capacity = Capacity(jobs)
         self._queue: deque[_Job] = deque()
-        self._repeats: list[_Job] = []
+        self._later: list[_Job] = []
         self._running: list[_Running] = []
         self._unfinished: Counter[str] = Counter()  # trials, by cell
         self._most_lanes = 0
@@ -70,22 +71,22 @@ class Scheduler:
         self._store_unsupported([planned for planned in plan if planned.unsupported])
         supported = [planned for planned in plan if not planned.unsupported]
         stored = 0
-        missing: list[_Job] = []
         for planned in supported:
             trials = self._store.trials(planned.id)
             stored += len(trials)
-            missing += self._next_jobs(planned, trials)
+            self._later += self._next_jobs(planned, trials)
             if trials and (cost := self._store.cost(planned.id)):
                 self._costs.learn(planned, cost)
-        self._observer.started(len(missing), stored)
+        self._observer.started(len(self._later), stored)
         try:
-            while missing:
-                self._queue = self._in_order(missing)
-                self._drain()
-                missing, self._repeats = self._repeats, []
-                is_last = any(job.tries == MAX_TRIES - 1 for job in missing)
+            while self._later:
+                tries = min(job.tries for job in self._later)
+                self._queue = self._in_order([job for job in self._later if job.tries == tries])
+                self._later = [job for job in self._later if job.tries != tries]
                 self._capacity = Capacity(self._jobs)
-                self._capacity.reduce(1 if is_last else self._most_lanes // 2)
+                if tries:
+                    self._capacity.reduce(1 if tries == MAX_TRIES - 1 else self._most_lanes // 2)
+                self._drain()
         finally:
             for running in self._running:
                 running.attempt.close()
@@ -167,11 +168,11 @@ class Scheduler:
             outcome = attempt.outcome()
         except LabError as error:
             # A mishap must not end a night's sweep. Tried again at once, a lasting fault soon does.
-            if isinstance(error, DiskFull) or tries >= MAX_TRIES:
+            if isinstance(error, DiskFull) or job.mishaps + 1 >= MAX_TRIES:
                 raise
             mishap = Outcome(Status.INVALID, f"the lab failed: {error}", started_at=now())
             self._store.discard(trial.id, mishap)
-            self._queue.appendleft(job._replace(tries=tries))
+            self._queue.appendleft(job._replace(mishaps=job.mishaps + 1))
             return
 
         assert outcome.cost is not None
@@ -179,14 +180,15 @@ class Scheduler:
         self._capacity.adapt(disturbed=outcome.status is Status.INVALID)
         if outcome.status is Status.INVALID and tries < MAX_TRIES:
             self._store.discard(trial.id, outcome)
-            self._repeats.append(job._replace(tries=tries))
+            self._later.append(job._replace(tries=tries))
             self._observer.repeating(planned, trial)
             return
-        self._store.add([(planned.id, trial, tries)])
+        self._store.add([(planned.id, trial, tries + job.mishaps)])
         self._unfinished[planned.id] -= 1
         if planned.precision_pct is not None and not self._unfinished[planned.id]:
-            self._queue.extend(self._next_jobs(planned, self._store.trials(planned.id)))
-        left = len(self._queue) + len(self._running) + len(self._repeats)
+            waiting = self._later if job.tries else self._queue  # fresh runs get all the lanes
+            waiting.extend(self._next_jobs(planned, self._store.trials(planned.id)))
+        left = len(self._queue) + len(self._running) + len(self._later)
         self._observer.finished(planned, trial, left)
 
 

@@ -163,6 +163,11 @@ class Store:
                 "SET runs = max(runs, excluded.runs), precision_pct = excluded.precision_pct",
                 ((c.id, c.experiment.name, _json(c.cell), c.runs, c.precision_pct) for c in plan),
             )
+            # Such as those whose program the user has brought since.
+            self._db.executemany(
+                "DELETE FROM trials WHERE cell = ? AND status = 'unsupported' AND tries = 0",
+                ([cell.id] for cell in plan if not cell.unsupported),
+            )
             added = self._db.execute(
                 "INSERT INTO invocations VALUES (NULL, ?)", [_json(provenance)]
             )

@@ -10,7 +10,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from quiclab.lane import SCRATCH, process_ids
-from quiclab.process import Priority, prioritise
+from quiclab.process import Priority, is_below, prioritise
 from quiclab.trial import Cost, Trial
 from testbed.network import Network
 from topologies.nodes import read_net
@@ -29,21 +29,25 @@ class Limit:
 
 LATE_PACKETS = Limit(0.02, 2)
 STRAY_DROPS = Limit(0.0005, 0)
-# Of any one thread. One that wakes for every packet collects many waits that are each far shorter
-# than a packet, so waits count from a smaller share if they are long on average.
-CPU_WAIT_S = Limit(0.25, 0.002)
-LONG_CPU_WAIT_S = Limit(0.05, 0.002)
-LONG_WAIT_S = 0.0005
+CPU_WAIT_S = Limit(0.05, 0.002)  # of any one thread, beyond what waking up takes anyway
+WAKEUP_S = 0.0001
+UNWATCHED_S = Limit(0.05, 0.003)  # from the first packet until the client has its priority
 STEAL_S = Limit(0.05, 0.02)  # per core; the kernel counts it in hundredths of a second
 
 
 def judge(audit: Mapping[str, Any]) -> list[str]:
     packets, span_s = audit["packets"], audit["span_s"]
-    waits = LONG_CPU_WAIT_S if audit["cpu_wait_s"] > LONG_WAIT_S * audit["wakeups"] else CPU_WAIT_S
+    wait_s = audit["cpu_wait_s"] - WAKEUP_S * audit["wakeups"]
     checks = [
         (LATE_PACKETS, audit["late"] or 0, packets, "of packets were over 1 ms late"),
         (STRAY_DROPS, audit["stray"], packets, "of packets were dropped outside the link"),
-        (waits, audit["cpu_wait_s"], span_s, f"of the time {audit['waiter']} had no CPU"),
+        (CPU_WAIT_S, wait_s, span_s, f"of the time {audit['waiter']} had no CPU"),
+        (
+            UNWATCHED_S,
+            audit["unwatched_s"],
+            span_s,
+            "of the time had passed before the audit began",
+        ),
         (STEAL_S, audit["steal_s"], span_s, "of the CPU time was stolen by the hypervisor"),
     ]
     return [
@@ -62,10 +66,12 @@ class Audit:
         self._stray_before = self._stray_drops()
         self._opened: _Snapshot | None = None
         self._closed: _Snapshot | None = None
-        self._memory_bytes = 0.0
+        self._memory_bytes = self._first_packet_at = self._unwatched_s = 0.0
 
-    def open(self) -> None:
+    def open(self, first_packet_at: float) -> None:
         raise_priority(Priority.YOUNG_TRIAL)
+        self._first_packet_at = first_packet_at
+        self._unwatched_s = time.monotonic() - first_packet_at
         self._opened = _snapshot()
 
     def close(self) -> None:
@@ -82,18 +88,19 @@ class Audit:
         self._trial.note(links=links)
         if self._opened is None or self._closed is None:
             return  # no packet was sent, so there was nothing to disturb
-        span_s = self._closed.at - self._opened.at
+        span_s = self._closed.at - self._first_packet_at
         used = {
             thread: now.less(self._opened.threads.get(thread))
             for thread, now in self._closed.threads.items()
         }
-        waiter = max(used, key=lambda thread: used[thread].wait_s)
+        waiter = max(used, key=lambda thread: used[thread].wait_s - WAKEUP_S * used[thread].wakeups)
         busiest = max(used, key=lambda thread: used[thread].cpu_s)
         late = [link["late"] for link in links.values()]
         stray = self._stray_drops() - self._stray_before
         stray.update({name: link["stray"] for name, link in links.items()})
         audit = {
             "span_s": round(span_s, 6),
+            "unwatched_s": round(self._unwatched_s, 6),
             "packets": sum(link["sent"] for link in links.values()),
             "late": None if None in late else sum(late),
             "stray": stray.total(),
@@ -142,7 +149,7 @@ def raise_priority(priority: Priority) -> None:
     """Sets it for all of the lane's programs, but not for its links, switches and probe."""
     for thread in _threads():
         with suppress(ProcessLookupError):
-            if os.sched_getparam(thread).sched_priority < Priority.PROBE:
+            if is_below(thread, Priority.PROBE):
                 prioritise(thread, priority)
 
 

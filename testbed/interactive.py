@@ -1,6 +1,7 @@
 """A lab for a person instead of a trial: one command in it, or Mininet's prompt."""
 
 import os
+import signal
 import subprocess
 import time
 from collections.abc import Sequence
@@ -65,5 +66,6 @@ def prompt(trial: Trial) -> int:
         setLogLevel("output")
         front = lab.scenario.front_name
         print(f"Try: client curl --http3-only -sI https://{front}/{FILE_NAME}", flush=True)
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # the prompt passes it on
         CLI(lab.network.mininet)
     return 0

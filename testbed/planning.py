@@ -34,7 +34,7 @@ def check_download(cell: Cell, options: Options) -> None:
     check_network(cell)
     if cell.get("handover", "none") != "none" and not client.survives_handover:
         raise Unsupported(f"{name} neither migrates nor starts again quickly enough to compare")
-    if streams > 1 and (protocol == "h1" or not client.multiplexes):
+    if streams > 1 and protocol not in client.multiplexes:
         raise Unsupported(f"{name} can't put several streams on one {protocol} connection")
 
     front = scenario.front.program(scenario.stack).name if scenario.proxy else cell["server"]

@@ -34,7 +34,9 @@ class Transfer:
         self.attempts: list[Process] = []
         self.paths: list[str] = []  # that the latest attempt asked for
         self.offset = 0
-        self._give_up_s = give_up_s
+        # One that migrates has to sit out the outage.
+        migrates = self.client.migrates and self.trial.cell.get("migrate")
+        self._give_up_s = None if migrates else give_up_s
         self._session = self._earn_ticket() if self.trial.cell.get("resume_session") else None
         self.probe = Probe(lab.network, files)
         self._audit = Audit(self.trial, lab.network)
@@ -67,8 +69,9 @@ class Transfer:
         _readable([self.probe.first_packet, self.attempts[-1]], PATIENCE_S)
         self.probe.catch_up()
         if self.probe.first_packet_at is None:
-            raise self._failure("sent no packet")
-        self._audit.open()
+            # Whatever kept it from starting, the network has had no part in it.
+            raise self.attempts[-1].failure("sent no packet")
+        self._audit.open(self.started_at)
         self.trial.begin()
 
     def restart(self) -> None:

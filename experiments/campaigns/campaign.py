@@ -45,8 +45,9 @@ class Campaign:
 
     def measure(self, command: str, observer: Observer, *, may_install: bool = True) -> None:
         require_root()
+        folder.require_usable(self.out)
+        options, programs = prepare(self.settings.options, self.programs, may_install)
         with folder.claim(self.out), Store(self.out, create=True) as store:
-            options, programs = prepare(self.settings.options, self.programs, may_install)
             experiments = [cells[0].experiment for cells in self.by_experiment().values()]
             store.begin(
                 provenance.settings(options, experiments, programs),

@@ -1,12 +1,14 @@
 """The settings that are not factors, parsed alike from flags, sweep files and Python."""
 
 import os
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from quiclab import units
+from quiclab.admission import MAX_LANES
 from quiclab.errors import BadInput
 from quiclab.experiment import Experiment, parse_flag
 from quiclab.plan import MAX_TRIALS, Request
@@ -22,7 +24,7 @@ class Setting:
 
 def _jobs(text: str) -> int | None:
     try:
-        return None if text.strip().lower() == "auto" else units.whole(1, 1024)(text)
+        return None if text.strip().lower() == "auto" else units.whole(1, MAX_LANES)(text)
     except ValueError as error:
         raise ValueError(f"{error}, or auto") from None
 
@@ -38,13 +40,22 @@ def _captures(text: str) -> tuple[str, ...]:
     return tuple(sorted(set(map(units.choice(("pcap", "qlog")), text.split(",")))))
 
 
+def _path(text: str) -> Path:
+    """Under sudo, ~ is the caller's home and not root's."""
+    own = re.sub(r"^~(?=/|$)", lambda _: "~" + os.environ.get("SUDO_USER", ""), text)
+    try:
+        return Path(own).expanduser()
+    except RuntimeError:
+        raise ValueError("no such user has a home here; write the whole path") from None
+
+
 def _programs(text: str) -> dict[str, str]:
     named = {}
     for pair in text.split(","):
         name, _, path = (part.strip() for part in pair.partition("="))
         if not name or not path:
             raise ValueError("write it as NAME=PATH")
-        binary = Path(path).expanduser().resolve()
+        binary = _path(path).resolve()
         if not binary.is_file() or not os.access(binary, os.X_OK):
             raise ValueError(f"{binary} is not an executable file")
         named[name.lower()] = str(binary)
@@ -54,7 +65,11 @@ def _programs(text: str) -> dict[str, str]:
 def _folder(text: str) -> Path:
     if not text.strip() or "\0" in text:
         raise ValueError("name a folder")
-    return Path(text).expanduser()
+    if _path(text).resolve().is_relative_to("/run"):
+        raise ValueError(
+            "a lane has a /run of its own, and can't keep its files there; name another folder"
+        )
+    return _path(text)
 
 
 # For each experiment in a run.

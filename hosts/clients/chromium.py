@@ -12,6 +12,7 @@ class Chromium(Client):
     program = browser.CHROMIUM
     helpers = (browser.NODE,)
     protocols = ("h1", "h2", "h3")
+    multiplexes = ("h3",)  # over TCP it opens six connections before it knows of h2
     survives_handover = False
     start_cpu_s = 2.0
     cpu_s_per_mb = 0.4

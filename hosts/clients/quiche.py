@@ -8,7 +8,7 @@ from quiclab.programs import Program
 class Quiche(Client):
     """Our program on Cloudflare's library; its source is in quiche_client/."""
 
-    program = Program("quiche", "quiche", "quiche-client")
+    program = Program("quiche", "quiche", "quiche-client", version_flags=None)
     protocols = ("h3",)
     resumes_sessions = True
     migrates = True

@@ -11,7 +11,7 @@ class Wget(Client):
 
     program = Program("wget", "network", "wget2")
     protocols = ("h1", "h2")
-    multiplexes = False
+    multiplexes = ()
 
     def gives_up(self, protocol: str) -> bool:
         return protocol != "h2"  # there wget2 2.2 polls again after each read time-out

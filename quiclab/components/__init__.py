@@ -5,6 +5,7 @@ The launcher uses this before anything is installed, so it needs only the standa
 
 import functools
 import os
+import shutil
 import subprocess
 import sys
 from collections.abc import Iterable
@@ -27,6 +28,16 @@ def folders() -> dict[str, Path]:
 
 def is_installed(name: str) -> bool:
     return (folders()[name] / "installed").exists()
+
+
+def command() -> list[str]:
+    """How to call this checkout: the `quiclab` on the PATH may run another."""
+    launcher = str(ROOT / "experiments" / "_launch.py")
+    installed = shutil.which("quiclab")
+    is_ours = installed and f" {launcher} ".encode() in Path(installed).read_bytes()
+    return (
+        ["quiclab"] if is_ours or not (ROOT / "pyproject.toml").exists() else ["python3", launcher]
+    )
 
 
 def setup(arguments: Iterable[str]) -> int:

@@ -17,9 +17,10 @@ host_packages() (
     ((${#missing[@]})) || exit 0
 
     policy=/usr/sbin/policy-rc.d
-    if [[ ! -e $policy ]]; then
+    # The mark tells one that a killed set-up left from the user's own.
+    if [[ ! -e $policy ]] || grep -qx '# quiclab' "$policy"; then
         trap 'rm -f "$policy"' EXIT
-        printf '#!/bin/sh\nexit 101\n' >"$policy"
+        printf '#!/bin/sh\n# quiclab\nexit 101\n' >"$policy"
         chmod 755 "$policy"
     fi
     before=$(enabled_services)

@@ -1,6 +1,10 @@
+import os
+import signal
+import subprocess
+
 import pytest
 
-from tests.helpers import quiclab
+from tests.helpers import QUICLAB, quiclab
 
 
 def test_exec_passes_on_input_output_and_status(tmp_path):
@@ -61,3 +65,12 @@ def test_doctor_names_the_back_end_that_auto_takes():
     done = quiclab("doctor")
     assert done.returncode == 0
     assert done.stdout.count("--link auto takes it") == 1
+
+
+def test_ctrl_c_ends_the_command_and_the_capture_is_kept(tmp_path):
+    argv = [*QUICLAB, "exec", "--capture=pcap", "--out", tmp_path, "--", "ping", "origin"]
+    with subprocess.Popen(argv, stdout=subprocess.PIPE, text=True, process_group=0) as owner:
+        assert any("time=" in line for line in iter(owner.stdout.readline, ""))
+        os.killpg(owner.pid, signal.SIGINT)
+        assert "packet loss" in owner.communicate(timeout=30)[0]
+    assert (tmp_path / "client" / "packets.pcap").stat().st_size > 100

@@ -14,11 +14,11 @@ from cli.main import dispatch
 from experiments.campaigns.catalogue import find
 from quiclab.attempt import Attempt
 from quiclab.errors import LabError
-from quiclab.plan import Request, make_plan
-from quiclab.trial import Options
 from quiclab.lane import in_lane
+from quiclab.plan import Request, make_plan
 from quiclab.process import run
 from quiclab.store import Store
+from quiclab.trial import Options
 from tests.helpers import QUICLAB
 
 
@@ -113,6 +113,6 @@ def test_a_link_that_cannot_be_shaped_is_an_error(tmp_path, monkeypatch):
     (planned,) = make_plan(
         [Request(find("migration"), values={"client": "curl", "handover": "none"})], options
     )
-    with Attempt(planned.experiment, planned.trial(1, options), tmp_path) as attempt:
-        with pytest.raises(LabError, match="`tc -batch -` failed"):
-            attempt.outcome()
+    attempt = Attempt(planned.experiment, planned.trial(1, options), tmp_path)
+    with attempt, pytest.raises(LabError, match="`tc -batch -` failed"):
+        attempt.outcome()

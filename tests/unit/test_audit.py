@@ -10,6 +10,7 @@ QUIET = {
     "cpu_wait_s": 0.02,
     "steal_s": 0.01,
     "wakeups": 2000,
+    "unwatched_s": 0.001,
 }
 
 
@@ -20,9 +21,10 @@ QUIET = {
         ({}, None),
         ({"late": 200}, "10.0% of packets were over 1 ms late"),
         ({"stray": 20}, "1.0% of packets were dropped outside the link"),
-        ({"cpu_wait_s": 0.6}, "30.0% of the time curl had no CPU"),
+        ({"unwatched_s": 0.2}, "10.0% of the time had passed before the audit began"),
+        ({"cpu_wait_s": 0.6}, "20.0% of the time curl had no CPU"),
         ({"cpu_wait_s": 0.2}, None),
-        ({"cpu_wait_s": 0.2, "wakeups": 50}, "10.0% of the time curl had no CPU"),
+        ({"cpu_wait_s": 0.2, "wakeups": 0}, "10.0% of the time curl had no CPU"),
         ({"steal_s": 0.4}, "20.0% of the CPU time was stolen by the hypervisor"),
     ],
 )

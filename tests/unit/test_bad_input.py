@@ -41,6 +41,8 @@ def refusal(capsys, tmp_path, monkeypatch):
         ("run migration --capture pcapng", "did you mean pcap?"),
         ("run migration --program envoy=/no/such", "not an executable file"),
         ("run migration --program envoy=/bin/true", "runs no such program"),
+        ("run migration --out /run/user/x", "a /run of its own"),
+        ("run migration --out=~no-such-user/x", "no such user"),
         ("run migraton", "did you mean migration?"),
         ("run missing.py", "no such file"),
         ("run", "name the experiment"),
