@@ -20,11 +20,10 @@ class Pair:
 
 def protocol_pairs(experiment: ExperimentResult) -> Iterator[Pair]:
     groups: dict[tuple[object, ...], list[CellResult]] = {}
+    others = [column for column in experiment.columns if column not in ("client", "protocol")]
     for cell in experiment.measured:
         if "protocol" in cell.factors:
-            shared = (
-                item for item in cell.factors.items() if item[0] not in ("client", "protocol")
-            )
+            shared = (cell.factors.get(column) for column in others)
             groups.setdefault(tuple(shared), []).append(cell)
     for cells in groups.values():
         for newer in cells:

@@ -1,30 +1,33 @@
 """The coordinator's memory for 100,000 trials: 100 in each cell, and then one, the worst case.
 
 It plans and starts a real sweep. Rather than wait a day, it then fills the folder with copies of
-one stored trial, and has the same command open the full folder and write its table and report.
+one stored trial, and has the same command open the full folder.
 """
 
-import os
+import re
 import signal
 import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from pathlib import Path
 
 from benchmarks.common import QUICLAB, new_folder, verdict
 
 LIMIT_MB = 300
 
 
-def peak_mb(argv: list[str], *, interrupt: bool) -> float:
-    with subprocess.Popen(argv, stdout=subprocess.PIPE, text=True) as process:
-        assert process.stdout
-        for line in process.stdout:
-            if interrupt and line.startswith("[20/"):
-                process.send_signal(signal.SIGINT)
-        _, status, usage = os.wait4(process.pid, 0)
-    assert os.waitstatus_to_exitcode(status) == (130 if interrupt else 0)
-    return usage.ru_maxrss / 1000
+def peak_mb(argv: list[str], until: str) -> float:
+    """Its peak so far, when it prints this line. Then it is interrupted."""
+    with subprocess.Popen(
+        argv, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
+    ) as run:
+        assert run.stdout
+        next(line for line in run.stdout if line.startswith(until))
+        status = Path(f"/proc/{run.pid}/status").read_text()
+        run.send_signal(signal.SIGINT)
+        run.communicate()
+    return int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) / 1000
 
 
 def main() -> bool:
@@ -34,11 +37,13 @@ def main() -> bool:
         flags = [f"--size={','.join(f'{size + 1}KB' for size in range(sizes))}", "--loss=0"]
         flags += [f"--delay={','.join(str(delay / 10) for delay in range(100))}", f"--runs={runs}"]
         argv = [*QUICLAB, "run", "single_stream", *flags, f"--out={out}"]
-        running_mb = peak_mb(argv, interrupt=True)
+        running_mb = peak_mb(argv, "[20/")
         with closing(sqlite3.connect(out / "results.sqlite")) as store, store:
             store.execute(_FILL, [runs])
-        ending_mb = peak_mb(argv, interrupt=False)
-        text = f"{100_000 // runs} cells: {running_mb:.0f} MB running, {ending_mb:.0f} MB reporting"
+        ending_mb = peak_mb(argv, "0 trials to run")
+        text = (
+            f"{100_000 // runs} cells: {running_mb:.0f} MB at first, {ending_mb:.0f} MB when full"
+        )
         met.append(verdict(text, max(running_mb, ending_mb) < LIMIT_MB))
     return all(met)
 

@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
@@ -78,11 +79,16 @@ def _json(data: object) -> str:
     return json.dumps(data, separators=(",", ":"), allow_nan=False)
 
 
+def _compact(text: str) -> dict[str, Any]:
+    """A flat object whose names are shared with all others like it, of which there are many."""
+    return {sys.intern(name): value for name, value in json.loads(text).items()}
+
+
 def _stored_trial(*row: Any) -> StoredTrial:
     trial, cell, run, seed, status, reason, timed_out, tries, started_at, wall_s, metrics = row
     verdict = Status(status), reason, bool(timed_out)
     return StoredTrial(
-        trial, cell, run, seed, *verdict, tries, started_at, wall_s, json.loads(metrics)
+        trial, sys.intern(cell), run, seed, *verdict, tries, started_at, wall_s, _compact(metrics)
     )
 
 
@@ -215,7 +221,7 @@ class Store:
         ):
             last = batch[-1][0]
             for _, cell, experiment, factors, runs, precision_pct in batch:
-                yield StoredCell(cell, experiment, json.loads(factors), runs, precision_pct)
+                yield StoredCell(cell, experiment, _compact(factors), runs, precision_pct)
 
     def trials(self, cell: str) -> list[StoredTrial]:
         rows = self._rows(
