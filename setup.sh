@@ -67,7 +67,7 @@ install_component() {
         set -e
         export TARGET=$target
         cd "$PREFIX/build"
-        # shellcheck source=quiclab/components/_helpers.sh
+        # shellcheck source=/dev/null
         source "$RECIPES/_helpers.sh"
         # shellcheck source=/dev/null
         source "$RECIPES/$name.sh"
