@@ -65,7 +65,9 @@ def _verdict(pair: Pair, metric: str) -> str:
         too_few = pair.summaries is None or min(each.n for each in pair.summaries) < LEAST_RUNS
         return "no clear difference" + " (too few runs)" * too_few
     words = ("faster", "slower") if metric.endswith(("_s", "_ms")) else ("lower", "higher")
-    return f"{pair.newer.factors['protocol']} {words[ratio.value > 1]}"
+    # Steady cells differ clearly by amounts that nobody would notice.
+    slightly = ", by under 1 %" * (abs(ratio.value - 1) < 0.01)
+    return f"{pair.newer.factors['protocol']} {words[ratio.value > 1]}{slightly}"
 
 
 def _ratio(pair: Pair) -> str:
@@ -130,11 +132,14 @@ def warnings(experiment: ExperimentResult) -> list[str]:
             "The published stack is not like for like: as shipped, nginx 1.26 holds an h3 stream "
             "to 64 KB in flight and barely slows down under loss. --stack matched removes both."
         )
+    shares = []
     for column in ("outage_s", "restart_s"):
         summaries = (cell.summary(column) for cell in experiment.measured)
         if medians := [summary.median for summary in summaries if summary and summary.median]:
             span = " to ".join(dict.fromkeys(map(format_number, (min(medians), max(medians)))))
-            found.append(f"Times after a move include {column}, with medians of {span}.")
+            shares.append(f"{column} ({span})")
+    if shares:
+        found.append(f"Times with a move include the harness's {' and '.join(shares)}.")
     if experiment.cpu_bound:
         found.append(
             f"In {experiment.cpu_bound} trials one program kept a core over 90 % busy, so their "

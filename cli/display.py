@@ -52,7 +52,7 @@ def show_results(results: Results, folder: Path) -> None:
         ):
             if table.rows:
                 console.print(f"\n{experiment.name}: {table.title}")
-                console.print(_render(table))
+                console.print(_render(table, console.width < 110))
             if len(table.rows) > _MOST_ROWS:
                 console.print(f" ... and {len(table.rows) - _MOST_ROWS:,} more rows in the report")
         for warning in tables.warnings(experiment):
@@ -60,12 +60,15 @@ def show_results(results: Results, folder: Path) -> None:
     console.print(f"\n{results.tally()}\nReport: {folder / 'report.html'}", soft_wrap=True)
 
 
-def _render(table: tables.Table) -> RichTable:
+def _render(table: tables.Table, is_narrow: bool) -> RichTable:
     rendered = RichTable(
         box=box.SIMPLE_HEAD, show_edge=False, collapse_padding=True, pad_edge=False
     )
     for heading in table.headings:
-        rendered.add_column(heading, overflow="fold")
+        # On a narrow terminal a long heading folds at its underscores, before any value does.
+        rendered.add_column(
+            heading.replace("_", "_\n", is_narrow and len(heading) > 9), overflow="fold"
+        )
     for row in table.rows[:_MOST_ROWS]:
         rendered.add_row(*row)
     return rendered
