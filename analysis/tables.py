@@ -56,7 +56,21 @@ def cells(experiment: ExperimentResult, *, brief: bool = False) -> Table:
         row += [_median(summary), _interval(summary.interval if summary else None)]
         rows.append(row + [_median(cell.summary(column)) for column in more])
     headings = [*map(name_of, columns), "n", "failed", *spread, metric, "95 % interval", *more]
-    return Table(f"medians, with the interval of {metric}", headings, rows)
+    table = Table(f"medians, with the interval of {metric}", headings, rows)
+    return _tightened(table, len(columns) + 1) if brief else table
+
+
+def _tightened(table: Table, failed_at: int) -> Table:
+    """Without a column of no failures, and with the protocol beside its client."""
+    lines = [list(line) for line in (table.headings, *table.rows)]
+    has_failures = any(row[failed_at] != "0" for row in table.rows)
+    is_joined = tuple(table.headings[:2]) == _SIDE
+    for line in lines:
+        if not has_failures:
+            del line[failed_at]
+        if is_joined:
+            line[:2] = ["client" if line is lines[0] else " ".join(line[:2])]
+    return Table(table.title, lines[0], lines[1:])
 
 
 def _verdict(pair: Pair, metric: str) -> str:

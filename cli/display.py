@@ -56,19 +56,17 @@ def show_results(results: Results, folder: Path) -> None:
             if len(table.rows) > _MOST_ROWS:
                 console.print(f" ... and {len(table.rows) - _MOST_ROWS:,} more rows in the report")
         for warning in tables.warnings(experiment):
-            console.print(f"Note: {warning}", soft_wrap=True)
+            console.print(f"Note: {warning}")
     console.print(f"\n{results.tally()}\nReport: {folder / 'report.html'}", soft_wrap=True)
 
 
 def _render(table: tables.Table, is_narrow: bool) -> RichTable:
-    rendered = RichTable(
-        box=box.SIMPLE_HEAD, show_edge=False, collapse_padding=True, pad_edge=False
-    )
+    padding = (0, 0 if is_narrow else 1, 0, 0)
+    rendered = RichTable(box=box.SIMPLE_HEAD, show_edge=False, padding=padding, pad_edge=False)
     for heading in table.headings:
-        # On a narrow terminal a long heading folds at its underscores, before any value does.
-        rendered.add_column(
-            heading.replace("_", "_\n", is_narrow and len(heading) > 9), overflow="fold"
-        )
+        # A long heading folds at its underscore, so that no value has to.
+        folded = heading.replace("_", "_\n", 1) if is_narrow and len(heading) > 11 else heading
+        rendered.add_column(folded, overflow="fold")
     for row in table.rows[:_MOST_ROWS]:
         rendered.add_row(*row)
     return rendered

@@ -14,8 +14,8 @@ class Chromium(Client):
     protocols = ("h1", "h2", "h3")
     multiplexes = ("h3",)  # over TCP it opens six connections before it knows of h2
     survives_handover = False
-    start_cpu_s = 2.0
-    cpu_s_per_mb = 0.4
+    start_cpu_s = 1.0
+    cpu_s_per_mb = 0.3
     memory_bytes = 500e6
 
     def command(self, binary: Path, fetch: Fetch) -> Command:

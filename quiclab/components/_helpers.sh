@@ -52,7 +52,7 @@ adopt() {
     loader=$(echo "$libraries"/ld-linux*)
     # A library's own search path would override the program's, and bring in the host's libraries.
     search=$libraries
-    for library in "$libraries"/lib*.so*; do
+    for library in "$libraries"/{,*/}lib*.so*; do
         own=$(patchelf --print-rpath "$library" 2>/dev/null) || continue
         if [[ $own == /* ]]; then search+=:$TARGET/root$own; fi
         if [[ -n $own ]]; then patchelf --remove-rpath "$library"; fi

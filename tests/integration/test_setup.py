@@ -2,6 +2,8 @@ import os
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from quiclab import components
 from quiclab.lane import SCRATCH, in_lane
 from quiclab.process import run
@@ -51,3 +53,17 @@ def test_a_service_that_a_package_brings_is_not_started_or_left_enabled():
     said, enabled, policy_is_left = in_lane(install)
     assert "may start: 101" in said
     assert (enabled, policy_is_left) == (["users.service"], False)
+
+
+@pytest.mark.parametrize("component", ["network", "rust"])
+def test_unpacked_programs_load_none_of_the_machines_libraries(component):
+    """Or they would work here, and not on a machine that lacks one."""
+    folder = components.folders()[component]
+    for program in (folder / "bin").iterdir():
+        if program.is_symlink():
+            listing = subprocess.check_output(
+                [program], env={"LD_TRACE_LOADED_OBJECTS": "1"}, text=True
+            )
+            loaded = [line.split("=> ")[1] for line in listing.splitlines() if "=> " in line]
+            assert loaded
+            assert [path for path in loaded if not path.startswith(str(folder))] == []
