@@ -47,7 +47,7 @@ header() {
 folder() {
     local inputs digest
     read -ra inputs <<<"$(header "$1" inputs)"
-    digest=$(cd "$ROOT" && cat "$RECIPES/$1.sh" "${inputs[@]}" | sha256sum)
+    digest=$(cd "$ROOT" && cat "$RECIPES"/{_helpers,"$1"}.sh "${inputs[@]}" | sha256sum)
     echo "$PREFIX/$1-${digest:0:12}"
 }
 
