@@ -9,6 +9,7 @@ from typing import Any
 import jinja2
 
 from analysis import tables
+from analysis.caveats import caveats
 from analysis.figures import Drawing, draw_all
 from analysis.labels import describe
 from analysis.results import ExperimentResult, Results
@@ -50,7 +51,7 @@ def _section(store: Store, experiment: ExperimentResult) -> dict[str, Any]:
         "name": experiment.name,
         "summary": experiment.description["summary"],
         "conditions": describe(shared, constant),
-        "warnings": tables.warnings(experiment),
+        "warnings": caveats(experiment),
         "figures": [_save(store, experiment, drawing) for drawing in draw_all(store, experiment)],
         "tables": [make(experiment) for make in (tables.cells, tables.pairs, tables.problems)],
     }

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from analysis.labels import describe, format_number, format_value, name_of
 from analysis.pairs import Pair, protocol_pairs
 from analysis.results import CellResult, ExperimentResult
-from analysis.statistics import LEAST_RUNS, Summary, is_narrow
+from analysis.statistics import LEAST_RUNS, Summary
 from quiclab.trial import Status
 
 _SIDE = ("client", "protocol")
@@ -120,50 +120,3 @@ def problems(experiment: ExperimentResult) -> Table:
     examples = {(trial.status, trial.reason): trial.trial for trial in reversed(trials)}
     rows = [[str(count), *key, examples[key]] for key, count in counts.most_common()]
     return Table("trials that are not ok", ["trials", "status", "reason", "for example"], rows)
-
-
-def warnings(experiment: ExperimentResult) -> list[str]:
-    """What a reader must know before taking a difference for the protocol's."""
-    found = []
-    if any(
-        cell.factors.get("topology") == "proxy" and "bbr" in cell.texts("sender_cc")
-        for cell in experiment.measured
-    ):
-        found.append(
-            "Envoy sends with BBR unless --cc says otherwise, in either stack, so a gain through "
-            "the proxy may be BBR's."
-        )
-    controls = [
-        (pair.newer.texts("sender_cc"), pair.older.texts("sender_cc"))
-        for pair in protocol_pairs(experiment)
-    ]
-    if mixed := sum(bool(newer and older and newer != older) for newer, older in controls):
-        found.append(
-            f"In {mixed} pairs the two sides use different congestion control (sender_cc)."
-        )
-    if any(cell.factors.get("stack") == "published" for cell in experiment.measured):
-        found.append(
-            "The published stack is not like for like: as shipped, nginx 1.26 holds an h3 stream "
-            "to 64 KB in flight and barely slows down under loss. --stack matched removes both."
-        )
-    shares = []
-    for column in ("outage_s", "restart_s"):
-        summaries = (cell.summary(column) for cell in experiment.measured)
-        if medians := [summary.median for summary in summaries if summary and summary.median]:
-            span = " to ".join(dict.fromkeys(map(format_number, (min(medians), max(medians)))))
-            shares.append(f"{column} ({span})")
-    if shares:
-        found.append(f"Times with a move include the harness's {' and '.join(shares)}.")
-    if experiment.cpu_bound:
-        found.append(
-            f"In {experiment.cpu_bound} trials one program kept a core over 90 % busy, so their "
-            "times are that program's limit and not the network's."
-        )
-    if short := sum(_misses_precision(cell, experiment.metric) for cell in experiment.measured):
-        found.append(f"{short} cells have not reached the precision that was asked for.")
-    return found
-
-
-def _misses_precision(cell: CellResult, metric: str) -> bool:
-    precision_pct = cell.stored.precision_pct
-    return precision_pct is not None and not is_narrow(cell.summary(metric), precision_pct)

@@ -10,6 +10,7 @@ from rich.console import Console
 from rich.table import Table as RichTable
 
 from analysis import tables
+from analysis.caveats import caveats
 from analysis.labels import format_value
 from analysis.results import Results
 from quiclab import admission, units
@@ -55,7 +56,7 @@ def show_results(results: Results, folder: Path) -> None:
                 console.print(_render(table, console.width < 110))
             if len(table.rows) > _MOST_ROWS:
                 console.print(f" ... and {len(table.rows) - _MOST_ROWS:,} more rows in the report")
-        for warning in tables.warnings(experiment):
+        for warning in caveats(experiment):
             console.print(f"Note: {warning}")
     console.print(f"\n{results.tally()}\nReport: {folder / 'report.html'}", soft_wrap=True)
 

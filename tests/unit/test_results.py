@@ -8,6 +8,7 @@ import pandas
 import pytest
 
 from analysis import tables
+from analysis.caveats import caveats
 from analysis.results import load
 from cli.main import dispatch
 from quiclab.errors import BadInput
@@ -129,3 +130,22 @@ def test_another_file_is_not_taken_for_a_store(tmp_path):
     (tmp_path / "results.sqlite").write_text("not a database, " * 10)
     with pytest.raises(BadInput, match="can't be read"):
         Store(tmp_path, create=True)
+
+
+@pytest.mark.parametrize(
+    ("factors", "metrics", "words"),
+    [
+        ({"topology": "proxy"}, {"sender_cc": "bbr"}, "Envoy sends with BBR"),
+        ({"stack": "published"}, {}, "not like for like"),
+        ({"rate_mbit": 10}, {"peak_mbit": 12}, "above the link's rate"),
+        ({}, {"restart_s": 0.02}, "restart_s (0.02)"),
+    ],
+)
+def test_a_caveat_appears_only_with_its_cause(folder, factors, metrics, words):
+    with Store(folder) as store:
+        (experiment,) = load(store).experiments
+    assert caveats(experiment) == []
+    experiment.cells[0].factors.update(factors)
+    experiment.cells[0].trials[0].metrics.update(metrics)
+    (caveat,) = caveats(experiment)
+    assert words in caveat

@@ -1,0 +1,64 @@
+"""What a reader must know before taking a difference for the protocol's."""
+
+import math
+
+from analysis.labels import format_number
+from analysis.pairs import protocol_pairs
+from analysis.results import CellResult, ExperimentResult
+from analysis.statistics import is_narrow
+
+
+def caveats(experiment: ExperimentResult) -> list[str]:
+    found = []
+    if any(
+        cell.factors.get("topology") == "proxy" and "bbr" in cell.texts("sender_cc")
+        for cell in experiment.measured
+    ):
+        found.append(
+            "Envoy sends with BBR unless --cc says otherwise, in either stack, so a gain through "
+            "the proxy may be BBR's."
+        )
+    controls = [
+        (pair.newer.texts("sender_cc"), pair.older.texts("sender_cc"))
+        for pair in protocol_pairs(experiment)
+    ]
+    if mixed := sum(bool(newer and older and newer != older) for newer, older in controls):
+        found.append(
+            f"In {mixed} pairs the two sides use different congestion control (sender_cc)."
+        )
+    if any(cell.factors.get("stack") == "published" for cell in experiment.measured):
+        found.append(
+            "The published stack is not like for like: as shipped, nginx 1.26 holds an h3 stream "
+            "to 64 KB in flight and barely slows down under loss. --stack matched removes both."
+        )
+    shares = []
+    for column in ("outage_s", "restart_s"):
+        summaries = (cell.summary(column) for cell in experiment.measured)
+        if medians := [summary.median for summary in summaries if summary and summary.median]:
+            span = " to ".join(dict.fromkeys(map(format_number, (min(medians), max(medians)))))
+            shares.append(f"{column} ({span})")
+    if shares:
+        found.append(f"Times with a move include the harness's {' and '.join(shares)}.")
+    if any(map(_peaks_above_the_link, experiment.measured)):
+        found.append(
+            "A peak above the link's rate is a backlog that a resent packet released: goodput "
+            "counts bytes as the client delivers them, in order."
+        )
+    if experiment.cpu_bound:
+        found.append(
+            f"In {experiment.cpu_bound} trials one program kept a core over 90 % busy, so their "
+            "times are that program's limit and not the network's."
+        )
+    if short := sum(_misses_precision(cell, experiment.metric) for cell in experiment.measured):
+        found.append(f"{short} cells have not reached the precision that was asked for.")
+    return found
+
+
+def _peaks_above_the_link(cell: CellResult) -> bool:
+    rate_mbit = cell.factors.get("rate_down_mbit") or cell.factors.get("rate_mbit") or math.inf
+    return any((trial.metrics.get("peak_mbit") or 0) > rate_mbit for trial in cell.trials)
+
+
+def _misses_precision(cell: CellResult, metric: str) -> bool:
+    precision_pct = cell.stored.precision_pct
+    return precision_pct is not None and not is_narrow(cell.summary(metric), precision_pct)
