@@ -9,7 +9,7 @@ _CONFIGURATION = template(__file__, "nginx.conf.j2")
 
 
 class Nginx(Server):
-    accepts_early_data = False  # its QUIC layer for OpenSSL has no 0-RTT before nginx 1.29.1
+    accepts_early_data = False  # its QUIC layer for OpenSSL has no 0-RTT
 
     def program(self, stack: Stack) -> Program:
         if stack.old_nginx:

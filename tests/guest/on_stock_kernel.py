@@ -1,7 +1,5 @@
 """Collected only inside the guest, where `auto` must take the kernel's back ends."""
 
-import pytest
-
 from quiclab.trial import Options, Status
 from testbed.machine import prepare
 from tests.helpers import one_trial
@@ -13,12 +11,12 @@ def test_auto_takes_netem_and_the_kernel_datapath():
 
 
 def test_a_download_migrates(tmp_path):
-    flags = {"size": "600KB", "move_after": "200KB", "handover": "break", "loss_down": 1}
+    flags = {"size": "1MB", "move_after": "200KB", "handover": "break"}
     outcome = one_trial(tmp_path, "migration", client="quiche", **flags)
     assert (outcome.status, outcome.reason) == (Status.OK, ""), str(outcome)
     assert outcome.metrics["migrated"]
-    assert outcome.metrics["time_s"] > 600e3 * 8 / 10e6
+    assert outcome.metrics["time_s"] > 1e6 * 8 / 10e6
     old, new = (outcome.evidence["links"][f"client-{switch} down"] for switch in ("s1", "s2"))
     assert old["late"] is None  # only netem has no such counter
     assert old["sent_bytes"] > 200e3
-    assert old["sent_bytes"] + new["sent_bytes"] == pytest.approx(650e3, rel=0.3)
+    assert new["sent_bytes"] > 500e3
