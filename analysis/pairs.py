@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from analysis.results import CellResult, ExperimentResult
 from analysis.statistics import Ratio, Summary, ratio
 
+SIDE = ("client", "protocol")  # the factors in which a pair's cells may differ
+
 
 @dataclass(frozen=True)
 class Pair:
@@ -20,7 +22,7 @@ class Pair:
 
 def protocol_pairs(experiment: ExperimentResult) -> Iterator[Pair]:
     groups: dict[tuple[object, ...], list[CellResult]] = {}
-    others = [column for column in experiment.columns if column not in ("client", "protocol")]
+    others = [column for column in experiment.columns if column not in SIDE]
     for cell in experiment.measured:
         if "protocol" in cell.factors:
             shared = (cell.factors.get(column) for column in others)

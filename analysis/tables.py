@@ -4,12 +4,10 @@ from collections import Counter
 from dataclasses import dataclass
 
 from analysis.labels import describe, format_number, format_value, name_of
-from analysis.pairs import Pair, protocol_pairs
+from analysis.pairs import SIDE, Pair, protocol_pairs
 from analysis.results import CellResult, ExperimentResult
 from analysis.statistics import LEAST_RUNS, Summary
 from quiclab.trial import Status
-
-_SIDE = ("client", "protocol")
 
 
 @dataclass(frozen=True)
@@ -40,7 +38,7 @@ def cells(experiment: ExperimentResult, *, brief: bool = False) -> Table:
     metric, more = experiment.metric, experiment.description["table"]
     more = more[:3] if brief else more
     columns = experiment.columns or [
-        name for name in _SIDE if name in experiment.description["factors"]
+        name for name in SIDE if name in experiment.description["factors"]
     ]
     spread = [] if brief else ["invalid", "mean", "std. dev."]
     rows = []
@@ -64,7 +62,7 @@ def _tightened(table: Table, failed_at: int) -> Table:
     """Without a column of no failures, and with the protocol beside its client."""
     lines = [list(line) for line in (table.headings, *table.rows)]
     has_failures = any(row[failed_at] != "0" for row in table.rows)
-    is_joined = tuple(table.headings[:2]) == _SIDE
+    is_joined = tuple(table.headings[:2]) == SIDE
     for line in lines:
         if not has_failures:
             del line[failed_at]
@@ -92,7 +90,7 @@ def _ratio(pair: Pair) -> str:
 
 
 def pairs(experiment: ExperimentResult) -> Table:
-    columns = [column for column in experiment.columns if column not in _SIDE]
+    columns = [column for column in experiment.columns if column not in SIDE]
     rows = []
     for pair in protocol_pairs(experiment):
         sides = pair.newer, pair.older
@@ -104,7 +102,7 @@ def pairs(experiment: ExperimentResult) -> Table:
         rows.append(
             [
                 *(format_value(column, pair.newer.factors.get(column)) for column in columns),
-                " / ".join(describe(side.factors, _SIDE).replace(",", "") for side in sides),
+                " / ".join(describe(side.factors, SIDE).replace(",", "") for side in sides),
                 _ratio(pair),
                 _interval(pair.ratio.interval),
                 _verdict(pair, experiment.metric) + lost,

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from quiclab import components
 
-QUICLAB = [sys.executable, "-B", str(components.ROOT / "experiments" / "_launch.py")]
+QUICLAB = [sys.executable, "-B", components.LAUNCHER]
 
 
 def new_folder() -> Path:

@@ -196,8 +196,13 @@ def _snapshot() -> _Snapshot:
     for thread in _threads():
         if fields := _read(f"/proc/{thread}/task/{thread}/schedstat").split():
             threads[thread] = _Usage(int(fields[0]) / 1e9, int(fields[1]) / 1e9, int(fields[2]))
-    steal_s = int(_read("/proc/stat").split()[8]) / os.sysconf("SC_CLK_TCK")
-    return _Snapshot(time.monotonic(), threads, steal_s / (os.cpu_count() or 1))
+    return _Snapshot(time.monotonic(), threads, stolen_s())
+
+
+def stolen_s() -> float:
+    """What the hypervisor has withheld from each core since the machine started."""
+    ticks = int(_read("/proc/stat").split()[8])
+    return ticks / os.sysconf("SC_CLK_TCK") / (os.cpu_count() or 1)
 
 
 def _name(thread: int) -> str:

@@ -1,12 +1,11 @@
 import os
 import time
-from pathlib import Path
 
 import pytest
 from _pytest.runner import runtestprotocol
 from hypothesis import settings
 
-from testbed.audit import STEAL_S
+from testbed.audit import STEAL_S, stolen_s
 
 settings.register_profile(
     "seeded", derandomize=True, max_examples=150, deadline=None, database=None
@@ -29,18 +28,13 @@ def pytest_runtest_makereport():
     return report
 
 
-def _stolen_s():
-    ticks = int(Path("/proc/stat").read_text().split()[8])
-    return ticks / os.sysconf("SC_CLK_TCK") / os.cpu_count()
-
-
 def pytest_runtest_protocol(item, nextitem):
     """As with a trial, a failure while the hypervisor held the CPU back is tried again."""
     item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
     for pause_s in (15, 45, None):
-        start, stolen_s = time.monotonic(), _stolen_s()
+        start, before_s = time.monotonic(), stolen_s()
         reports = runtestprotocol(item, nextitem=nextitem, log=False)
-        was_disturbed = STEAL_S.is_passed(_stolen_s() - stolen_s, time.monotonic() - start)
+        was_disturbed = STEAL_S.is_passed(stolen_s() - before_s, time.monotonic() - start)
         if not (pause_s and was_disturbed and any(report.failed for report in reports)):
             break
         print(f"\n{item.nodeid} failed while CPU time was being stolen; trying again")

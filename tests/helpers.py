@@ -12,7 +12,7 @@ from quiclab.plan import make_plan
 from quiclab.trial import Status
 from testbed.machine import prepare
 
-QUICLAB = [sys.executable, "-B", str(components.ROOT / "experiments" / "_launch.py")]
+QUICLAB = [sys.executable, "-B", components.LAUNCHER]
 
 
 def quiclab(*arguments, **more):

@@ -14,6 +14,7 @@ from pathlib import Path
 from quiclab.errors import BadInput, LabError
 
 ROOT = Path(__file__).resolve().parents[2]
+LAUNCHER = str(ROOT / "experiments" / "_launch.py")
 _SETUP = ["bash", str(ROOT / "setup.sh")]
 
 
@@ -32,11 +33,10 @@ def is_installed(name: str) -> bool:
 
 def command() -> list[str]:
     """How to call this checkout: the `quiclab` on the PATH may run another."""
-    launcher = str(ROOT / "experiments" / "_launch.py")
     installed = shutil.which("quiclab")
-    is_ours = installed and f" {launcher} ".encode() in Path(installed).read_bytes()
+    is_ours = installed and f" {LAUNCHER} ".encode() in Path(installed).read_bytes()
     return (
-        ["quiclab"] if is_ours or not (ROOT / "pyproject.toml").exists() else ["python3", launcher]
+        ["quiclab"] if is_ours or not (ROOT / "pyproject.toml").exists() else ["python3", LAUNCHER]
     )
 
 
