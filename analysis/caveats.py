@@ -26,7 +26,7 @@ def caveats(experiment: ExperimentResult) -> list[str]:
         found.append(
             f"In {mixed} pairs the two sides use different congestion control (sender_cc)."
         )
-    if any(cell.factors.get("stack") == "published" for cell in experiment.measured):
+    if any(map(_has_old_nginx, experiment.measured)):
         found.append(
             "The published stack is not like for like: as shipped, nginx 1.26 holds an h3 stream "
             "to 64 KB in flight and barely slows down under loss. --stack matched removes both."
@@ -52,6 +52,12 @@ def caveats(experiment: ExperimentResult) -> list[str]:
     if short := sum(_misses_precision(cell, experiment.metric) for cell in experiment.measured):
         found.append(f"{short} cells have not reached the precision that was asked for.")
     return found
+
+
+def _has_old_nginx(cell: CellResult) -> bool:
+    factors = cell.factors
+    is_published = factors.get("stack") == "published" and factors.get("study") != "saif"
+    return is_published and factors.get("server", "nginx") == "nginx"
 
 
 def _peaks_above_the_link(cell: CellResult) -> bool:

@@ -13,6 +13,7 @@ from matplotlib.figure import Figure as Canvas
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
+from analysis.groups import alike
 from analysis.labels import describe, distinguishing, format_value, name_of
 from analysis.results import CellResult, ExperimentResult
 from quiclab.experiment import Figure
@@ -57,6 +58,12 @@ def _group(cells: Sequence[CellResult], columns: Sequence[str]) -> dict[str, lis
     return groups
 
 
+def _fullest(cells: Sequence[CellResult]) -> dict[str, Any]:
+    return {
+        key: value for cell in cells for key, value in cell.factors.items() if value is not None
+    }
+
+
 def _styles(cells: Sequence[CellResult], hue: Sequence[str]) -> dict[str, _Style]:
     """A protocol has one colour everywhere; its clients differ in marker and dashes."""
     styles: dict[str, _Style] = {}
@@ -75,16 +82,19 @@ class _Painter:
         self.store, self.experiment, self.figure = store, experiment, figure
         cells = experiment.measured
         self.hue = [column for column in figure.hue if column in experiment.description["factors"]]
-        self.styles = _styles(cells, self.hue)
         self.x = figure.x
-        if figure.kind == "points" and self.x not in experiment.columns:
+        if figure.kind != "timeline" and self.x not in experiment.columns:
             # With one value there, the axis is of more use to a factor that has no figure.
             taken = [*self.hue, *(each["x"] for each in experiment.description["figures"])]
             others = [column for column in experiment.columns if column not in taken]
             self.x = others[-1] if others else self.x
         drawn = {*self.hue, self.x} - set(figure.split)
         rest = [{k: v for k, v in cell.factors.items() if k not in drawn} for cell in cells]
-        self.panels = _group(cells, self._facets(rest))
+        facets = self._facets(rest)
+        self.panels = {
+            describe(_fullest(group), facets): group
+            for group in alike(cells, facets, list(filter(None, drawn)))
+        }
         if figure.optional:
             # Where a plan is not a full product, other figures show the cells with one `x`.
             spread = {
@@ -93,6 +103,9 @@ class _Painter:
                 if len(_group(group, [figure.x or ""])) > 1
             }
             self.panels = spread or self.panels
+        shown = {cell for group in self.panels.values() for cell in group}
+        self.cells = [cell for cell in cells if cell in shown]
+        self.styles = _styles(self.cells, self.hue)
         self.is_marked = False
 
     def _facets(self, rest: list[dict[str, Any]]) -> list[str]:
@@ -104,7 +117,7 @@ class _Painter:
         across = len(panels) if len(panels) < 4 else 2 if len(panels) == 4 else 3
         down = math.ceil(len(panels) / across)
         canvas = Canvas((max(7.0, 3.9 * across), 3.1 * down + 0.9), layout="constrained")
-        is_points = self.figure.kind == "points"
+        is_points = self.figure.kind != "timeline"
         grid = canvas.subplots(
             down, across, squeeze=False, sharey=True, sharex=len(panels) <= 4 and not is_points
         )
@@ -123,14 +136,16 @@ class _Painter:
         return Drawing(self.figure, canvas, self._caption(is_points))
 
     def _caption(self, is_points: bool) -> str:
-        if is_points:
+        if self.figure.kind == "boxes":
+            caption = "Boxes span the quartiles, and whiskers up to 1.5 times as far beyond them."
+        elif is_points:
             caption = "Medians with their 95 % intervals; each faint dot is one trial."
         else:
             caption = f"For each cell, the trial with the median {self.experiment.metric}."
             caption += f" A vertical line marks the {self.figure.mark}." * self.is_marked
         if len(self.panels) > MOST_PANELS:
             caption += f" These are the first {MOST_PANELS} of {len(self.panels)} panels."
-        cells = self.experiment.measured
+        cells = self.cells
         failed = sum(cell.count(Status.FAILED) for cell in cells)
         caption += f" {failed} of {sum(len(cell.trials) for cell in cells)} trials failed"
         counted = "; ✗ counts them, and ↑ marks a median that is only a lower bound."
@@ -160,10 +175,11 @@ class _Painter:
 
     def _points(self, axes: Axes, cells: list[CellResult]) -> None:
         x = self.x or ""
-        places = list(dict.fromkeys(cell.factors.get(x) for cell in self.experiment.measured))
+        places = list(dict.fromkeys(cell.factors.get(x) for cell in self.cells))
         is_numeric = all(type(place) in (int, float) for place in places)
+        is_joined = is_numeric and self.figure.kind == "points"
         places = sorted(places, key=float) if is_numeric else places  # type: ignore[arg-type]
-        width = 0.15 if is_numeric else 0.6  # joined by lines, points far apart suggest a gap
+        width = 0.15 if is_joined else 0.75  # joined by lines, points far apart suggest a gap
         for label, group in _group(cells, self.hue).items():
             style = self.styles[label]
             shift = ((list(self.styles).index(label) + 0.5) / len(self.styles) - 0.5) * width
@@ -173,7 +189,7 @@ class _Painter:
                 for at in [places.index(cell.factors.get(x)) + shift]
                 if (median := self._point(axes, cell, at, style)) is not None
             )
-            if is_numeric and medians:
+            if is_joined and medians:
                 axes.plot(
                     *zip(*medians, strict=True),
                     color=style.colour,
@@ -207,12 +223,30 @@ class _Painter:
         if summary is None:
             return None
         values = self._values(cell)
+        if self.figure.kind == "boxes":
+            self._box(axes, values, at, style)
+            return summary.median * scale
         axes.plot([at] * len(values), values, ".", color=style.colour, alpha=0.3)
         if summary.interval:
             low, high = (end * scale for end in summary.interval)
             axes.vlines(at, low, max(values) if math.isinf(high) else high, color=style.colour)
         axes.plot(at, summary.median * scale, style.marker, color=style.colour, markersize=6)
         return summary.median * scale
+
+    def _box(self, axes: Axes, values: list[float], at: float, style: _Style) -> None:
+        lines = {"color": style.colour, "linewidth": 1}
+        axes.boxplot(
+            values,
+            positions=[at],
+            widths=0.62 / len(self.styles),
+            patch_artist=True,
+            manage_ticks=False,
+            boxprops={"facecolor": (*style.colour, 0.3), "edgecolor": style.colour},
+            medianprops=lines | {"linewidth": 2},
+            whiskerprops=lines,
+            capprops=lines,
+            flierprops={"marker": ".", "markeredgecolor": style.colour},
+        )
 
     def _scale(self, axes: Axes, cells: list[CellResult]) -> None:
         values = [value for cell in cells for value in self._values(cell)]

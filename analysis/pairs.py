@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from analysis.groups import alike
 from analysis.results import CellResult, ExperimentResult
 from analysis.statistics import Ratio, Summary, ratio
-
-SIDE = ("client", "protocol")  # the factors in which a pair's cells may differ
 
 
 @dataclass(frozen=True)
@@ -20,25 +19,34 @@ class Pair:
         return ratio(*self.summaries) if self.summaries else Ratio(None, None)
 
 
+def side(experiment: ExperimentResult) -> tuple[str, str]:
+    """The factors in which a pair's cells may differ."""
+    return "client", experiment.contrast.column
+
+
 def protocol_pairs(experiment: ExperimentResult) -> Iterator[Pair]:
-    groups: dict[tuple[object, ...], list[CellResult]] = {}
-    others = [column for column in experiment.columns if column not in SIDE]
-    for cell in experiment.measured:
-        if "protocol" in cell.factors:
-            shared = (cell.factors.get(column) for column in others)
-            groups.setdefault(tuple(shared), []).append(cell)
-    for cells in groups.values():
-        for newer in cells:
-            for older in _counterparts(newer, cells):
-                yield Pair(newer, older, _summaries(newer, older, experiment.metric))
+    """Across the experiment's contrast, which for most is the protocol."""
+    column, order = experiment.contrast.column, list(experiment.contrast.order)
+    others = [each for each in experiment.columns if each not in side(experiment)]
+    cells = [cell for cell in experiment.measured if cell.factors.get(column) in order]
+    ranks = {cell: order.index(cell.factors[column]) for cell in cells}
+    seen = set()
+    for group in alike(cells, others, side(experiment)):
+        for newer in group:
+            for older in _counterparts(newer, group, ranks):
+                if (newer, older) not in seen:
+                    seen.add((newer, older))
+                    yield Pair(newer, older, _summaries(newer, older, experiment.metric))
 
 
-def _counterparts(newer: CellResult, cells: list[CellResult]) -> list[CellResult]:
+def _counterparts(
+    newer: CellResult, cells: list[CellResult], ranks: dict[CellResult, int]
+) -> list[CellResult]:
     """The same client with an older protocol, or else every client of the next older one."""
-    older = [cell for cell in cells if cell.factors["protocol"] < newer.factors["protocol"]]
+    older = [cell for cell in cells if ranks[cell] < ranks[newer]]
     own = [cell for cell in older if cell.factors.get("client") == newer.factors.get("client")]
-    nearest = max((cell.factors["protocol"] for cell in older), default=None)
-    return own or [cell for cell in older if cell.factors["protocol"] == nearest]
+    nearest = max((ranks[cell] for cell in older), default=None)
+    return own or [cell for cell in older if ranks[cell] == nearest]
 
 
 def _summaries(newer: CellResult, older: CellResult, column: str) -> tuple[Summary, Summary] | None:

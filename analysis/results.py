@@ -7,6 +7,7 @@ from typing import Any
 
 from analysis.labels import distinguishing
 from analysis.statistics import Summary, summarise_trials
+from quiclab.experiment import Contrast
 from quiclab.store import Store, StoredCell, StoredTrial
 from quiclab.trial import Status
 
@@ -51,6 +52,10 @@ class ExperimentResult:
     @property
     def metric(self) -> str:
         return str(next(iter(self.description["metrics"])))
+
+    @functools.cached_property
+    def contrast(self) -> Contrast:
+        return Contrast(**self.description.get("contrast", {}))
 
     @functools.cached_property
     def measured(self) -> list[CellResult]:

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from analysis.labels import describe, format_number, format_value, name_of
-from analysis.pairs import SIDE, Pair, protocol_pairs
+from analysis.pairs import Pair, protocol_pairs, side
 from analysis.results import CellResult, ExperimentResult
 from analysis.statistics import LEAST_RUNS, Summary
 from quiclab.trial import Status
@@ -38,7 +38,7 @@ def cells(experiment: ExperimentResult, *, brief: bool = False) -> Table:
     metric, more = experiment.metric, experiment.description["table"]
     more = more[:3] if brief else more
     columns = experiment.columns or [
-        name for name in SIDE if name in experiment.description["factors"]
+        name for name in side(experiment) if name in experiment.description["factors"]
     ]
     spread = [] if brief else ["invalid", "mean", "std. dev."]
     rows = []
@@ -62,7 +62,7 @@ def _tightened(table: Table, failed_at: int) -> Table:
     """Without a column of no failures, and with the protocol beside its client."""
     lines = [list(line) for line in (table.headings, *table.rows)]
     has_failures = any(row[failed_at] != "0" for row in table.rows)
-    is_joined = tuple(table.headings[:2]) == SIDE
+    is_joined = tuple(table.headings[:2]) == ("client", "protocol")
     for line in lines:
         if not has_failures:
             del line[failed_at]
@@ -71,15 +71,15 @@ def _tightened(table: Table, failed_at: int) -> Table:
     return Table(table.title, lines[0], lines[1:])
 
 
-def _verdict(pair: Pair, metric: str) -> str:
-    ratio = pair.ratio
+def _verdict(pair: Pair, experiment: ExperimentResult) -> str:
+    ratio, metric = pair.ratio, experiment.metric
     if ratio.value is None or not ratio.is_clear:
         too_few = pair.summaries is None or min(each.n for each in pair.summaries) < LEAST_RUNS
         return "no clear difference" + " (too few runs)" * too_few
     words = ("faster", "slower") if metric.endswith(("_s", "_ms")) else ("lower", "higher")
     # Steady cells differ clearly by amounts that nobody would notice.
     slightly = ", by under 1 %" * (abs(ratio.value - 1) < 0.01)
-    return f"{pair.newer.factors['protocol']} {words[ratio.value > 1]}{slightly}"
+    return f"{pair.newer.factors[experiment.contrast.column]} {words[ratio.value > 1]}{slightly}"
 
 
 def _ratio(pair: Pair) -> str:
@@ -90,26 +90,29 @@ def _ratio(pair: Pair) -> str:
 
 
 def pairs(experiment: ExperimentResult) -> Table:
-    columns = [column for column in experiment.columns if column not in SIDE]
+    columns = [column for column in experiment.columns if column not in side(experiment)]
     rows = []
     for pair in protocol_pairs(experiment):
         sides = pair.newer, pair.older
         lost = "".join(
             f"; {pair.newer.count(status)} / {pair.older.count(status)} {status}"
             for status in (Status.FAILED, Status.INVALID)
-            if any(side.count(status) for side in sides)
+            if any(each.count(status) for each in sides)
         )
         rows.append(
             [
                 *(format_value(column, pair.newer.factors.get(column)) for column in columns),
-                " / ".join(describe(side.factors, SIDE).replace(",", "") for side in sides),
+                " / ".join(
+                    describe(each.factors, side(experiment)).replace(",", "") for each in sides
+                ),
                 _ratio(pair),
                 _interval(pair.ratio.interval),
-                _verdict(pair, experiment.metric) + lost,
+                _verdict(pair, experiment) + lost,
             ]
         )
     headings = [*map(name_of, columns), "pair", "ratio", "95 % interval", "verdict"]
-    return Table(f"ratios of median {experiment.metric} between protocols", headings, rows)
+    between = name_of(experiment.contrast.column)
+    return Table(f"ratios of median {experiment.metric} between {between}s", headings, rows)
 
 
 def problems(experiment: ExperimentResult) -> Table:

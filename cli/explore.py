@@ -7,7 +7,7 @@ from cli.flags import Parser
 from experiments.campaigns import settings
 from quiclab import folder
 from quiclab.errors import BadInput, Unsupported
-from quiclab.experiment import Factor
+from quiclab.experiment import Factor, applicable
 from quiclab.lane import KEPT, in_lane, require_root
 from quiclab.trial import Cell, Trial, Value
 from testbed import factors, interactive, machine, planning
@@ -63,8 +63,8 @@ def _one_cell(texts: Mapping[str, str]) -> Cell:
         value, *others = factor.values(texts.get(factor.name, factor.default))
         if others:
             raise BadInput(f"--{factor.name} {texts[factor.name]}: give one value for one network")
-        cell[factor.column] = value if not factor.applies or factor.applies(cell) else None
-    return cell | ({"handover": "none"} if cell["switches"] == "yes" else {})
+        cell[factor.column] = value
+    return applicable(_FACTORS, cell) | ({"handover": "none"} if cell["switches"] == "yes" else {})
 
 
 def _in_lab(texts: Mapping[str, str], no_setup: bool, work: Callable[[Trial], int]) -> int:

@@ -1,3 +1,3 @@
 """One short script per question. Each defines EXPERIMENT."""
 
-NAMES = ("migration", "single_stream", "multi_stream", "throughput")
+NAMES = ("migration", "single_stream", "multi_stream", "masque", "throughput")

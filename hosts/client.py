@@ -59,6 +59,7 @@ class Client(ABC):
     migrates: ClassVar[bool] = False  # if not, it is started again after a handover
     continues: ClassVar[bool] = False  # when started again, it asks only for the rest
     survives_handover: ClassVar[bool] = True  # by one of these two ways
+    first_packet_bytes: ClassVar[int] = 1200  # over QUIC; a tunnel has to hold them
     # Guesses, for the scheduler.
     start_cpu_s: ClassVar[float] = 0.02
     cpu_s_per_mb: ClassVar[float] = 0.01

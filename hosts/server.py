@@ -2,7 +2,7 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
@@ -11,6 +11,7 @@ import jinja2
 
 from hosts.content.certificates import Certificates
 from hosts.stacks import Stack
+from hosts.tunnel import Tunnel
 from quiclab.process import Command
 from quiclab.programs import Program
 
@@ -30,6 +31,10 @@ class Serving:
     upstream: str | None = None  # a proxy's protocol towards the origin
     upstream_address: str | None = None
     qlog: bool = False
+    qlog_totals: bool = False  # our aioquic programs sum their events up
+    packet_bytes: int | None = None  # of its QUIC packets, if it can be told
+    tunnel: Tunnel | None = None  # for a proxy that ends one
+    targets: Sequence[str] = ()  # the addresses that a tunnel may lead to
 
 
 @dataclass(frozen=True)

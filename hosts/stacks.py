@@ -19,6 +19,7 @@ PUBLISHED = {
     "galligan": Stack(
         cc="reno", old_nginx=True, large_buffers=False, quic_retry=True, early_data=True
     ),
+    "kuehlewind": Stack(cc="reno", old_nginx=True, large_buffers=False),
     # Their nginx carried quiche, with CUBIC and without nginx's own 64 KB stream buffer.
     "saif": MATCHED,
 }

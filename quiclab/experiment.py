@@ -49,6 +49,15 @@ class Factor:
         return list(dict.fromkeys(parse_flag(self.name, word, self.parse) for word in words))
 
 
+def applicable(factors: Iterable[Factor], cell: Cell) -> dict[str, Value]:
+    """The cell with each factor unset where it doesn't apply."""
+    kept = dict(cell)
+    for factor in factors:
+        if factor.applies and not factor.applies(kept):
+            kept[factor.column] = None
+    return kept
+
+
 def parse_flag(name: str, text: str, parse: Callable[[str], Any]) -> Any:
     try:
         return parse(text)
@@ -86,14 +95,14 @@ class Metric:
 class Figure:
     """Plain data, kept in the store, so that a report can be drawn without the experiment.
 
-    `points` draws the metric `y` against the factor `x`; `timeline` draws the series whose names
-    start with `y` from each cell's median trial. Colours follow `hue`. Every other factor that
-    varies gets panels, so that no mark mixes cells.
+    `points` and `boxes` draw the metric `y` against the factor `x`; `timeline` draws the series
+    whose names start with `y` from each cell's median trial. Colours follow `hue`. Every other
+    factor that varies gets panels, so that no mark mixes cells.
     """
 
     name: str
     title: str
-    kind: Literal["points", "timeline"]
+    kind: Literal["points", "boxes", "timeline"]
     y: str
     x: str | None = None
     hue: Sequence[str] = ("client", "protocol")
@@ -103,6 +112,14 @@ class Figure:
     optional: bool = False  # drawn only if `x` varies
     split: Sequence[str] = ()  # factors that get panels although they are in `hue`
     steps: Literal["steps-post", "steps-pre"] = "steps-post"  # a value holds after, or before
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """The factor whose values are compared in pairs: each with those before it in `order`."""
+
+    column: str = "protocol"
+    order: Sequence[str] = ("h1", "h2", "h3")
 
 
 @dataclass(frozen=True)
@@ -121,6 +138,7 @@ class Experiment:
     check: Callable[[Cell, Options], None] = field(default=lambda cell, options: None)
     programs: Callable[[Cell], Iterable[Program]] = field(default=lambda cell: ())
     cost: Callable[[Cell], Cost] = field(default=lambda cell: Cost())
+    contrast: Contrast = field(default_factory=Contrast)
 
     def __post_init__(self) -> None:
         columns = [*FIXED_COLUMNS, *CLOSING_COLUMNS]
@@ -145,4 +163,5 @@ class Experiment:
             "metrics": {metric.column: metric.label for metric in self.metrics},
             "figures": [asdict(figure) for figure in self.figures],
             "table": list(self.table),
+            "contrast": asdict(self.contrast),
         }

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from quiclab.errors import BadInput, Unsupported, suggest
-from quiclab.experiment import Experiment, Per
+from quiclab.experiment import Experiment, Per, applicable
 from quiclab.trial import Cell, Options, Trial, Value
 
 MAX_TRIALS = 1_000_000
@@ -114,10 +114,7 @@ def _cells(request: Request, grid: list[list[Value]], options: Options) -> Itera
         for rule in request.exclude
     ]
     for values in itertools.product(*grid):
-        cell = _named(experiment, values)
-        for factor in experiment.factors:
-            if factor.applies and not factor.applies(cell):
-                cell[factor.column] = None
+        cell = applicable(experiment.factors, _named(experiment, values))
         if any(all(cell[key] in rule[key] for key in rule) for rule in exclusions):
             continue
         # Unset factors stay out of the id, so that adding an optional one renames nothing.

@@ -1,5 +1,6 @@
 """Starting programs in a lane, always from argv lists."""
 
+import json
 import os
 import select
 import shlex
@@ -14,7 +15,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import IntEnum
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from quiclab import linux
 from quiclab.errors import LabError
@@ -151,6 +152,13 @@ class Process:
     def last_lines(self, count: int) -> list[str]:
         lines = self.log.read_text(errors="replace").splitlines()
         return [line for line in lines if line.strip() and not line.startswith("$ ")][-count:]
+
+    def report(self, name: str) -> Any:
+        """The JSON file that it has left in its folder."""
+        try:
+            return json.loads((self.log.parent / name).read_text())
+        except (OSError, ValueError):
+            raise self.failure(f"left no {name}") from None
 
     def failure(self, what: str) -> LabError:
         said = "".join(f"\n  {line}" for line in self.last_lines(10))

@@ -7,9 +7,10 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any
 
-from quiclab.lane import SCRATCH, process_ids
+from quiclab.lane import KEPT, SCRATCH, process_ids
 from quiclab.process import Priority, is_below, prioritise
 from quiclab.trial import Cost, Trial
 from testbed.network import Network
@@ -110,6 +111,7 @@ class Audit:
             "waiter": _name(waiter),
             "busiest_cpu_s": round(used[busiest].cpu_s, 6),
             "busiest": _name(busiest),
+            "cpu_s": _by_program(used),
             "cpu_bound": used[busiest].cpu_s > 0.9 * span_s,
             "steal_s": round(self._closed.steal_s - self._opened.steal_s, 6),
         }
@@ -139,6 +141,17 @@ class Audit:
             udp = dict(zip(names.split(), values.split(), strict=True))
             drops[f"{host}'s UDP sockets"] = int(udp["RcvbufErrors"])
         return drops
+
+
+def _by_program(used: Mapping[int, "_Usage"]) -> dict[str, float]:
+    """CPU seconds by the name of each thread's folder, which is its program's in the trial."""
+    totals: dict[str, float] = {}
+    for thread, usage in used.items():
+        with suppress(OSError):
+            folder = Path(f"/proc/{thread}/cwd").readlink()
+            if folder.parent == KEPT:
+                totals[folder.name] = round(totals.get(folder.name, 0) + usage.cpu_s, 4)
+    return totals
 
 
 def _less(now: int | None, before: int | None) -> int | None:

@@ -1,4 +1,4 @@
-"""Downloading files over one connection, and the metrics that every download has."""
+"""Downloading files, and the metrics that every download has."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -32,8 +32,11 @@ def download(
     """
     trial = lab.trial
     streams, size_bytes = trial.cell.get("streams", 1), trial.cell["size_bytes"]
-    files = [lab.publish(f"file{number}.txt", size_bytes) for number in range(1, streams + 1)]
-    transfer = Transfer(lab, files, give_up_s)
+    connections = trial.cell.get("inner_connections", 1)
+    # Streams have a file of that size each, and connections share it.
+    sizes = [len(range(turn, size_bytes, connections)) for turn in range(connections)] * streams
+    files = [lab.publish(f"file{number}.txt", size) for number, size in enumerate(sizes, 1)]
+    transfer = Transfer(lab, files, give_up_s, clients=connections)
     try:
         with transfer:
             during(transfer)

@@ -2,8 +2,10 @@
 
 from dataclasses import asdict
 
+from hosts.masque.program import REPORT
 from quiclab.errors import LabError, TrialFailed
-from testbed.probe import Body
+from testbed.lab import Lab
+from testbed.probe import Body, Probe
 from testbed.transfer import Transfer
 
 
@@ -22,6 +24,23 @@ def verify(transfer: Transfer) -> None:
     for body in transfer.probe.bodies:
         _verify_body(body)
     _verify_connections(transfer, protocol)
+    verify_tunnels(transfer.lab, transfer.probe)
+
+
+def verify_tunnels(lab: Lab, probe: Probe) -> None:
+    """One outer connection, and payloads in the way that was asked. Ends the tunnels."""
+    if not lab.scenario.hops:
+        return
+    if (count := len(probe.outer_connections)) != 1:
+        raise TrialFailed(f"the tunnel took {count} connections, not 1")
+    lab.stop_servers()
+    for hop, process in zip(lab.scenario.hops, lab.tunnel_clients, strict=True):
+        counters = process.report(REPORT)
+        lab.trial.note(**{process.name: counters})
+        received = {mode: counters[f"{mode}_bytes_received"] for mode in ("datagram", "stream")}
+        # A proxy that has yet to hear the client's settings may send a few capsules.
+        if received[hop.tunnel.mode] <= 0.99 * sum(received.values()):
+            raise TrialFailed(f"the {hop.host} did not tunnel in {hop.tunnel.mode} mode")
 
 
 def _verify_log(transfer: Transfer, host: str, protocol: str) -> None:

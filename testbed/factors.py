@@ -8,6 +8,7 @@ from hosts.stacks import PUBLISHED
 from quiclab import units
 from quiclab.experiment import Factor, Figure, Metric, Per
 from quiclab.trial import Cell, Value
+from testbed import tunnel
 
 PROTOCOLS = ("h1", "h2", "h3")
 
@@ -40,8 +41,17 @@ def _has_proxy(cell: Cell) -> bool:
     return bool(cell["topology"] != "baseline")
 
 
+def _has_reverse_proxy(cell: Cell) -> bool:
+    return bool(cell["topology"] == "proxy")
+
+
 NETWORK = [
-    Factor.among("topology", ("baseline", "proxy"), "baseline", "direct, or through Envoy"),
+    Factor.among(
+        "topology",
+        ("baseline", "proxy", "masque"),
+        "baseline",
+        "direct, through Envoy, or through a tunnel",
+    ),
     *_per_direction("rate", "_mbit", units.rate_mbit, "10", "Mbit/s, or with a unit: 800kbit"),
     *_per_direction("delay", "_ms", units.delay_ms, "25", "ms one way, in each direction"),
     *_per_direction("loss", "_pct", units.percent, "0", "per cent, in each direction"),
@@ -84,7 +94,10 @@ SERVING = [
         None,
         "congestion control of whoever sends on the access link, instead of the stack's",
     ),
-    Factor.among("upstream", PROTOCOLS, "h2", "Envoy's protocol to the origin", applies=_has_proxy),
+    Factor.among(
+        "upstream", PROTOCOLS, "h2", "Envoy's protocol to the origin", applies=_has_reverse_proxy
+    ),
+    *tunnel.FACTORS,
 ]
 
 SIZE = Factor("size", "size_bytes", units.size_bytes, "5MB", "of the file: 10KB, 5MB, 1MiB")

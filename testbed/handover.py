@@ -55,7 +55,7 @@ FACTORS = [
         "migrate",
         units.switch,
         "yes",
-        "no keeps aioquic and quiche on their old address",
+        "no keeps aioquic, quiche and a tunnel on their old address",
         bare="yes",
         applies=_moves,
     ),
@@ -99,7 +99,7 @@ class _Move:
         if not _moves(cell):
             return  # the same moment starts stall_s, as a control
         self._change_link(transfer)
-        if transfer.client.migrates:
+        if transfer.migrates:
             return
         if cell["detect"] == "timeout":
             self._await_time_out(transfer)

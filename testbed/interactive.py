@@ -36,7 +36,7 @@ def execute(trial: Trial, argv: Sequence[str], origin_argv: Sequence[str]) -> in
         lab.publish(FILE_NAME, trial.cell["size_bytes"])
         if origin_argv:
             _start_origin(lab, origin_argv)
-        for server in lab.servers.values():
+        for server in lab.processes:
             server.prioritise(Priority.LONG_TRIAL)
         environment = os.environ | lab.capture_environment("client")
         try:

@@ -13,6 +13,7 @@ from typing import Self
 
 from hosts.content import certificates
 from hosts.content.text import TextFile, write_text
+from hosts.masque.adapter import client_command
 from hosts.server import LoggedRequest, Server, Serving
 from quiclab import linux
 from quiclab.lane import SCRATCH
@@ -30,8 +31,10 @@ _LOG_DELAY_S = 0.3
 class Lab:
     """Its lane removes it. Leaving the `with` block only lets captures finish their files."""
 
-    def __init__(self, trial: Trial, *, serve_origin: bool = True) -> None:
-        self.trial = trial
+    def __init__(
+        self, trial: Trial, *, serve_origin: bool = True, qlog_totals: bool = False
+    ) -> None:
+        self.trial, self._qlog_totals = trial, qlog_totals
         self.scenario = Scenario.of(trial.cell)
         self.network = Network(self.scenario, trial)
         names = {name: at for name, at in self.network.addresses.items() if name != "client"}
@@ -42,8 +45,11 @@ class Lab:
         self._adapters = {"origin": self.scenario.origin} if serve_origin else {}
         if self.scenario.proxy:
             self._adapters["proxy"] = self.scenario.proxy
+        self._adapters |= {hop.host: hop.server for hop in self.scenario.hops}
         for name, adapter in self._adapters.items():
             self.servers[name] = self._start_server(name, adapter)
+        self.tunnel_clients: list[Process] = []
+        self.restart_tunnels()
         for name, process in self.servers.items():
             process.wait_until(functools.partial(self._is_ready, name))
         self._capture = self._start_capture() if "pcap" in trial.options.capture else None
@@ -53,10 +59,38 @@ class Lab:
 
     def __exit__(self, *_: object) -> None:
         if "qlog" in self.trial.options.capture:
-            for server in self.servers.values():
-                server.stop(signal.SIGTERM)
+            self.stop_servers()
         if self._capture:
             self._capture.stop(signal.SIGTERM)
+
+    @property
+    def processes(self) -> list[Process]:
+        """All that serve the client."""
+        return [*self.servers.values(), *self.tunnel_clients]
+
+    def stop_servers(self) -> None:
+        """Gently, so that they write their reports."""
+        for process in self.processes:  # the proxies before their clients can close anything
+            process.stop(signal.SIGTERM)
+
+    def restart_tunnels(self) -> None:
+        """So that the next visit has to open them anew."""
+        for process in reversed(self.tunnel_clients):
+            process.stop(signal.SIGTERM)
+        self.tunnel_clients = []
+        for number, hop in enumerate(self.scenario.hops):
+            name = f"tunnel-to-{hop.host}"
+            command = client_command(
+                hop.host,
+                self._targets(hop.host),
+                hop.tunnel,
+                self.certificates.authority,
+                migrates=not number and self.trial.cell.get("migrate") is not False,
+                qlog=folder_for(name) if "qlog" in self.trial.options.capture else None,
+            )
+            process = self.start("client", name, command)
+            process.wait_until(functools.partial(self._is_tunnel_ready, process))
+            self.tunnel_clients.append(process)
 
     def publish(self, name: str, size_bytes: int) -> TextFile:
         """Puts a seeded text file on the origin."""
@@ -99,17 +133,30 @@ class Lab:
             linux.mount(path, stand_in, flags=linux.MS_BIND)
         return stand_in
 
+    def _targets(self, proxy: str) -> list[str]:
+        """Where this proxy's tunnels lead."""
+        hosts = [*(hop.host for hop in self.scenario.hops), "origin"]
+        return [self.network.addresses[hosts[hosts.index(proxy) + 1]]]
+
+    def _is_tunnel_ready(self, process: Process) -> bool:
+        return process.is_asleep() and "UDP" in open_sockets(self.network.client)
+
     def _start_server(self, name: str, server: Server) -> Process:
+        tunnel = next((hop.tunnel for hop in self.scenario.hops if hop.host == name), None)
         serving = Serving(
             folder=folder_for(name),
             root=self.root,
             certificates=self.certificates,
             stack=self.scenario.stack,
             path_bytes=self.scenario.path_bytes,
-            quic_cc=self.scenario.quic_cc(server),
+            quic_cc=tunnel.cc if tunnel else self.scenario.quic_cc(server),
             upstream=self.scenario.upstream,
             upstream_address=addresses.ORIGIN,
             qlog="qlog" in self.trial.options.capture,
+            qlog_totals=self._qlog_totals,
+            packet_bytes=self.trial.cell.get("inner_size"),
+            tunnel=tunnel,
+            targets=self._targets(name) if tunnel else (),
         )
         binary = self.binary(server.program(self.scenario.stack))
         return self.start(name, name, server.command(binary, serving))

@@ -16,18 +16,19 @@ from testbed.scenario import Scenario
 from topologies import addresses
 from topologies.baseline import BaselineTopo
 from topologies.link import Shape, ShapedLink
-from topologies.migration import MigrationTopo, ProxyMigrationTopo
+from topologies.masque import TwoHopTopo
+from topologies.migration import MigrationTopo, ProxyMigrationTopo, TwoHopMigrationTopo
 from topologies.nodes import Host, Switch, ip, set_down, sysctl
 from topologies.proxy import ProxyTopo
+from topologies.routes import first_hops
 from topologies.switches import Fabric
 
-# By (has a proxy, is mobile).
-_TOPOLOGIES = {
-    (False, False): BaselineTopo,
-    (True, False): ProxyTopo,
-    (False, True): MigrationTopo,
-    (True, True): ProxyMigrationTopo,
-}
+# By the number of hosts between client and origin: for a client that stays, and one that moves.
+_TOPOLOGIES = [
+    (BaselineTopo, MigrationTopo),
+    (ProxyTopo, ProxyMigrationTopo),
+    (TwoHopTopo, TwoHopMigrationTopo),
+]
 
 # A new namespace inherits several of these from the machine, so all are spelled out.
 _KERNEL_SETTINGS = {
@@ -60,7 +61,7 @@ class Network:
         backend, seed = trial.options.link, trial.seed
         access = Shape(scenario.up, scenario.down, backend, seed)
         backhaul = scenario.backhaul and Shape(scenario.backhaul, scenario.backhaul, backend, seed)
-        topology = _TOPOLOGIES[scenario.proxy is not None, scenario.mobile](access, backhaul)
+        topology = _TOPOLOGIES[scenario.relays][scenario.mobile](access, backhaul)
         self.addresses: dict[str, str] = {
             name: topology.nodeInfo(name)["ip"] for name in topology.hosts()
         }
@@ -84,15 +85,24 @@ class Network:
         if self.scenario.stack.large_buffers:
             settings["ipv4/tcp_rmem"] = f"4096 131072 {self.scenario.buffer_bytes}"
             settings["ipv4/tcp_wmem"] = f"4096 16384 {self.scenario.buffer_bytes}"
-        if host.name == "proxy":
+        if host is not self.client and len(host.intfList()) > 1:
             settings["ipv4/ip_forward"] = 1  # so that the client can reach the origin too
         sysctl(host.network, settings)
 
+        commands = ["link set lo up"]
         if host is self.client:
-            commands = self._attach_commands(addresses.ACCESS_SWITCHES[0])
+            commands += [f"address add {each}/32 dev lo scope host" for each in self.tunnelled]
+            commands += self._attach_commands(addresses.ACCESS_SWITCHES[0])
         else:
-            commands = self._server_commands(host)
-        ip(host.network, ["link set lo up", *commands])
+            for interface in host.intfList():
+                commands += self._bring_up(interface, interface, host.params["ip"])
+        ip(host.network, commands)
+
+    @property
+    def tunnelled(self) -> list[str]:
+        """The addresses that lead into a tunnel on the client."""
+        beyond = [*(hop.host for hop in self.scenario.hops[1:]), "origin"]
+        return [self.addresses[name] for name in beyond] if self.scenario.hops else []
 
     def move_client(self, outage_s: float) -> None:
         """From the first access switch to the second, with a new address."""
@@ -110,49 +120,29 @@ class Network:
 
     def _attach_commands(self, access: int) -> list[str]:
         """Brings up the client's link 1 or 2. The address comes last: clients act on it."""
-        interface = self.client.intfList()[access - 1]
-        servers = [address for name, address in self.addresses.items() if name != "client"]
-        routes = _routes(interface.name, self.front, servers, self.scenario.tcp_cc)
-        return _bring_up(self.client, interface, addresses.client_address(access), routes)
-
-    def _server_commands(self, host: Host) -> list[str]:
-        client = [addresses.client_address(access) for access in addresses.ACCESS_SWITCHES]
-        commands = []
-        for interface in host.intfList():
-            link = interface.link
-            neighbour = (link.intf2 if link.intf1 is interface else link.intf1).node
-            if neighbour.name == "origin":
-                routes = _routes(
-                    interface.name, neighbour, [addresses.ORIGIN], self.scenario.stack.cc
-                )
-            elif neighbour.name == "proxy":
-                behind = [addresses.PROXY, *client]
-                routes = _routes(interface.name, neighbour, behind, self.scenario.stack.cc)
-            else:  # the client, or the switches in front of it
-                routes = _routes(interface.name, self.client, client, self.scenario.tcp_cc)
-            commands += _bring_up(host, interface, host.params["ip"], routes)
-        return commands
-
-
-def _bring_up(host: Host, interface: Any, address: str, routes: list[str]) -> list[str]:
-    interface.ip, interface.mac = address, host.mac  # for Mininet's prompt
-    return [
-        f"link set {interface.name} address {host.mac} up",
-        *routes,
-        f"address add {address}/32 dev {interface.name}",
-    ]
-
-
-def _routes(interface: str, neighbour: Host, targets: list[str], cc: str) -> list[str]:
-    """Fixed neighbours keep ARP off lossy links. A route can set what the sysctl may refuse."""
-    return [
-        command
-        for target in targets
-        for command in (
-            f"neighbour replace {target} lladdr {neighbour.mac} dev {interface} nud permanent",
-            f"route add {target}/32 dev {interface} congctl {cc} initcwnd 10",
+        interfaces = self.client.intfList()
+        return self._bring_up(
+            interfaces[access - 1], interfaces[0], addresses.client_address(access)
         )
-    ]
+
+    def _bring_up(self, interface: Any, routed_as: Any, address: str) -> list[str]:
+        """Fixed neighbours keep ARP off lossy links. A route can set what the sysctl may refuse."""
+        host, device = interface.node, f"dev {interface.name}"
+        interface.ip, interface.mac = address, host.mac  # for Mininet's prompt
+        commands = [f"link set {interface.name} address {host.mac} up"]
+        for far, hop in first_hops(host).items():
+            cc = self.scenario.tcp_cc if self.client in (host, far) else self.scenario.stack.cc
+            for target in self._addresses_of(far) if hop.interface is routed_as else ():
+                commands += [
+                    f"neighbour replace {target} lladdr {hop.neighbour.mac} {device} nud permanent",
+                    f"route add {target}/32 {device} congctl {cc} initcwnd 10",
+                ]
+        return [*commands, f"address add {address}/32 {device}"]
+
+    def _addresses_of(self, host: Host) -> list[str]:
+        if host is self.client:
+            return [addresses.client_address(access) for access in addresses.ACCESS_SWITCHES]
+        return [host.params["ip"]]
 
 
 def _silence_ipv6(network: int | None) -> None:

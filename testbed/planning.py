@@ -8,11 +8,15 @@ from quiclab.errors import BadInput, Unsupported
 from quiclab.programs import Program
 from quiclab.trial import Cell, Cost, Options
 from testbed.scenario import Scenario
+from testbed.tunnel import check_tunnel
 from topologies.switches import OPEN_VSWITCH, RYU
 
 
 def check_network(cell: Cell) -> None:
     scenario = Scenario.of(cell)
+    if scenario.hops:
+        client_bytes = CLIENTS[cell.get("client", "curl")].first_packet_bytes
+        check_tunnel(cell, scenario.hops[0].server.quic_ccs(scenario.stack), client_bytes)
     protocol = scenario.upstream or cell.get("protocol")
     if protocol and protocol not in scenario.origin.protocols:
         raise Unsupported(f"the {cell['server']} server has no {protocol}")
@@ -53,6 +57,7 @@ def check_download(cell: Cell, options: Options) -> None:
 def network_programs(cell: Cell) -> list[Program]:
     scenario = Scenario.of(cell)
     servers = [server for server in (scenario.origin, scenario.proxy) if server]
+    servers += [hop.server for hop in scenario.hops]
     switching = [OPEN_VSWITCH, RYU] if scenario.mobile else []
     return [server.program(scenario.stack) for server in servers] + switching
 
@@ -77,7 +82,8 @@ def download_cost(cell: Cell) -> Cost:
         bytes_per_s = min(bytes_per_s, 1448 / (round_trip_s * math.sqrt(loss) + 4 * loss**3))
 
     cpu_s_per_mb = 0.06 + 0.06 * is_quic + 0.05 * bool(scenario.proxy) + 0.12 * scenario.mobile
-    cpu_s_per_mb += client.cpu_s_per_mb
+    cpu_s_per_mb += client.cpu_s_per_mb + 0.35 * len(scenario.hops)
+    cpu_s_per_mb += 0.15 * (cell["server"] == "aioquic")
     return Cost(
         measured_s=4 * round_trip_s + size_bytes / bytes_per_s + (cell.get("outage_asked_s") or 0),
         measured_cpu_s=0.01 + cpu_s_per_mb * size_bytes / 1e6,

@@ -72,6 +72,8 @@ class Probe:
         self.first_packet = Signal()
         self.first_packet_at: float | None = None
         self._wire = Wire()
+        self._loopback = Wire() if network.scenario.hops else None
+        self._other_hops = {network.addresses[hop.host] for hop in network.scenario.hops}
         self._tap = open_tap(network.client.network)
         self._sender = SocketTable(network.front.network)
         self._received = 0
@@ -99,6 +101,14 @@ class Probe:
 
     @property
     def connections(self) -> list[Connection]:
+        """The client program's own. With a tunnel, these are inside it."""
+        with self._lock:
+            found = (self._loopback or self._wire).connections.values()
+            return [each for each in found if each.server[0] not in self._other_hops]
+
+    @property
+    def outer_connections(self) -> list[Connection]:
+        """Those on the client's link."""
         with self._lock:
             return list(self._wire.connections.values())
 
@@ -156,8 +166,11 @@ class Probe:
 
     def _read_wire(self) -> None:
         while seen := read_tap(self._tap):
-            packet, at, is_outgoing = seen
-            if is_outgoing:
+            packet, at, is_outgoing, is_loopback = seen
+            if is_loopback:
+                if self._loopback and is_outgoing:
+                    self._loopback.sent(packet, at)
+            elif is_outgoing:
                 self._wire.sent(packet, at)
                 if self.first_packet_at is None and self._wire.connections:
                     self.first_packet_at = at

@@ -8,6 +8,7 @@ from hosts.server import Server
 from hosts.servers import SERVERS
 from hosts.stacks import MATCHED, PUBLISHED, Stack
 from quiclab.trial import Cell
+from testbed.tunnel import Hop
 from topologies.link import Direction
 
 _LEAST_BUFFER_BYTES = 32 << 20
@@ -25,6 +26,8 @@ class Scenario:
     stack: Stack
     asked_cc: str | None
     mobile: bool  # the migration layout
+    relays: int = 0  # hosts between the client and the origin
+    hops: tuple[Hop, ...] = ()  # of a tunnel
 
     @classmethod
     def of(cls, cell: Cell) -> Self:
@@ -39,11 +42,13 @@ class Scenario:
             stack=PUBLISHED[cell["study"]] if cell["stack"] == "published" else MATCHED,
             asked_cc=cell["cc"],
             mobile="handover" in cell,
+            relays=cell.get("hops") or int(cell["topology"] != "baseline"),
+            hops=Hop.all_of(cell),
         )
 
     @property
     def front_name(self) -> str:
-        """The host that the client talks to, and that sends on the access link."""
+        """The host that answers the client's requests."""
         return "proxy" if self.proxy else "origin"
 
     @property
@@ -66,12 +71,14 @@ class Scenario:
 
     @property
     def round_trip_s(self) -> float:
-        return (self.up.delay_ms + self.down.delay_ms) / 1000
+        """Between the client and the front."""
+        beyond_ms = 2 * self.backhaul.delay_ms if self.backhaul and not self.proxy else 0
+        return (self.up.delay_ms + self.down.delay_ms + beyond_ms) / 1000
 
     @property
     def path_bytes(self) -> int:
         """What the path and its queue hold when they are full."""
-        beyond_s = 2 * self.backhaul.delay_ms / 1000 if self.backhaul else 0
+        beyond_s = 2 * self.backhaul.delay_ms / 1000 if self.backhaul and self.proxy else 0
         in_flight = (self.down.rate_mbit or 0) * 125_000 * (self.round_trip_s + beyond_s)
         return round(in_flight + self.down.queue_bytes)
 

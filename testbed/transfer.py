@@ -28,14 +28,18 @@ def _readable(watched: Sequence[Process | Signal], wait_s: float) -> list[Proces
 class Transfer:
     """In a `with` block: `start`, then `wait`. Leaving the block files the audit."""
 
-    def __init__(self, lab: Lab, files: Sequence[TextFile], give_up_s: float | None = None) -> None:
-        self.lab, self.trial = lab, lab.trial
+    def __init__(
+        self, lab: Lab, files: Sequence[TextFile], give_up_s: float | None = None, clients: int = 1
+    ) -> None:
+        """Several `clients` share the files, each over a connection of its own."""
+        self.lab, self.trial, self._clients = lab, lab.trial, clients
         self.client = CLIENTS[self.trial.cell["client"]]
         self.attempts: list[Process] = []
         self.paths: list[str] = []  # that the latest attempt asked for
         self.offset = 0
+        self.migrates = self.client.migrates or bool(lab.scenario.hops)  # a tunnel does it for any
         # One that migrates has to sit out the outage.
-        migrates = self.client.migrates and self.trial.cell.get("migrate")
+        migrates = self.migrates and self.trial.cell.get("migrate")
         self._give_up_s = None if migrates else give_up_s
         self._session = self._earn_ticket() if self.trial.cell.get("resume_session") else None
         self.probe = Probe(lab.network, files)
@@ -50,8 +54,8 @@ class Transfer:
 
     def __exit__(self, *_: object) -> None:
         self._audit.close()
-        if self.attempts and self.attempts[-1].wait(0) is None:
-            self.attempts[-1].stop()
+        for process in self._running():
+            process.stop()
         self.probe.__exit__()
         self._audit.report()
 
@@ -62,7 +66,7 @@ class Transfer:
 
     def start(self) -> None:
         """Returns at the client's first packet. Its start-up is untimed and has no priority."""
-        for server in self.lab.servers.values():
+        for server in self.lab.processes:
             server.prioritise(Priority.YOUNG_TRIAL)
         self._launch(0)
         prioritise(0, Priority.YOUNG_TRIAL)
@@ -72,6 +76,8 @@ class Transfer:
             # Whatever kept it from starting, the network has had no part in it.
             raise self.attempts[-1].failure("sent no packet")
         self._audit.open(self.started_at)
+        for turn in range(1, self._clients):
+            self._launch(0, turn)
         self.trial.begin()
 
     def restart(self) -> None:
@@ -89,7 +95,8 @@ class Transfer:
         """Until the signal (True) or the client's end (False). Raises TimedOut at the limit."""
         limit_s = self.trial.options.timeout_s
         while True:
-            watched: list[Process | Signal] = [self.attempts[-1], self._complete]
+            awaited = (self._running() or self.attempts)[-1]
+            watched: list[Process | Signal] = [awaited, self._complete]
             watched += [signal] if signal else []
             until = self.started_at + (min(_YOUNG_S, limit_s) if self._is_young else limit_s)
             ready = _readable(watched, until - time.monotonic())
@@ -99,8 +106,9 @@ class Transfer:
                 self._audit.close()  # while all of the client's threads are still there
                 self._complete = Signal()
             elif ready:
-                self.probe.catch_up()
-                return False
+                if not self._running():
+                    self.probe.catch_up()
+                    return False
             elif self._is_young:
                 self._is_young = False
                 raise_priority(Priority.LONG_TRIAL)
@@ -109,23 +117,29 @@ class Transfer:
 
     def finish(self) -> None:
         self.wait()
-        if status := self.attempts[-1].wait():
-            raise self._failure(f"ended with status {status}")
+        for process in self.attempts[-self._clients :]:
+            if status := process.wait():
+                raise self._failure(process, f"ended with status {status}")
 
-    def _failure(self, what: str) -> TrialFailed:
+    def _running(self) -> list[Process]:
+        return [each for each in self.attempts[-self._clients :] if each.wait(0) is None]
+
+    def _failure(self, process: Process, what: str) -> TrialFailed:
         front = self.lab.scenario.front_name
         logged = self.lab.requests(front, self.paths)
         if refusals := [request.status for request in logged if request.status >= 400]:
             return TrialFailed(f"the {front} answered {refusals[-1]}")
-        said = "".join(f": {line.strip()}" for line in self.attempts[-1].last_lines(1))
+        said = "".join(f": {line.strip()}" for line in process.last_lines(1))
         return TrialFailed(f"{self.trial.cell['client']} {what}{said}")
 
-    def _launch(self, offset: int) -> None:
+    def _launch(self, offset: int, turn: int = 0) -> None:
         # Marked after a restart, so that the access log tells the attempts apart.
-        mark = f"?attempt={len(self.attempts) + 1}" if self.attempts else ""
-        outputs = {body.file.path + mark: body.pipe for body in self.probe.bodies}
-        self.paths, self.offset = list(outputs), offset
-        self.attempts.append(self._run_client("client", outputs, offset, self._session))
+        mark = f"?attempt={len(self.attempts) + 1}" if self.attempts and not turn else ""
+        bodies = self.probe.bodies
+        self.paths, self.offset = [body.file.path + mark for body in bodies], offset
+        outputs = {body.file.path + mark: body.pipe for body in bodies[turn :: self._clients]}
+        name = f"client-{turn + 1}" if turn else "client"
+        self.attempts.append(self._run_client(name, outputs, offset, self._session))
 
     def _run_client(
         self, name: str, outputs: dict[str, Path], offset: int, session: Path | None
@@ -142,7 +156,7 @@ class Transfer:
             limit_s=self.trial.options.timeout_s,
             give_up_s=self._give_up_s,
             offset=offset,
-            migrate=cell.get("migrate") is not False,
+            migrate=cell.get("migrate") is not False and not scenario.hops,
             session=session,
             qlog="qlog" in self.trial.options.capture,
         )
@@ -158,5 +172,6 @@ class Transfer:
             if visit.wait(self.trial.options.timeout_s / _TICKET_TRIES) is None:
                 visit.stop()
             elif session.exists() and session.stat().st_size:
+                self.lab.restart_tunnels()
                 return session
         raise TrialFailed(f"no session ticket came in {_TICKET_TRIES} visits")

@@ -5,6 +5,7 @@ import socket
 import struct
 import time
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from aioquic.buffer import Buffer  # type: ignore[attr-defined]
 from aioquic.quic.packet import QuicPacketType, pull_quic_header
@@ -49,6 +50,7 @@ class Connection:
     opened_at: float
     sent_early_data: bool = False
     sender_cc: str | None = None  # as the server's live socket tells it
+    server: Endpoint = ("", 0)
 
 
 @dataclass
@@ -57,14 +59,17 @@ class Wire:
 
     def sent(self, packet: bytes, at: float) -> None:
         """Takes note of a packet from the client. A repeated SYN or Initial counts once."""
-        protocol, source, _, segment = _split(packet)
+        protocol, source, server, segment = _split(packet)
         if protocol == socket.IPPROTO_TCP and segment[13] & _TCP_SYN:
-            self.connections.setdefault(("tcp", source, b""), Connection("tcp", source, at))
-        elif protocol == socket.IPPROTO_UDP:
+            opened = Connection("tcp", source, at, server=server)
+            self.connections.setdefault(("tcp", source, b""), opened)
+        elif (
+            protocol == socket.IPPROTO_UDP and source[1] != 443
+        ):  # on loopback, answers are sent too
             for kind, source_id in _long_headers(segment[8:]):
                 key = "quic", source, source_id
                 if kind is QuicPacketType.INITIAL:
-                    self.connections.setdefault(key, Connection("quic", source, at))
+                    self.connections.setdefault(key, Connection("quic", source, at, server=server))
                 elif kind is QuicPacketType.ZERO_RTT and key in self.connections:
                     self.connections[key].sent_early_data = True
 
@@ -109,14 +114,20 @@ def open_tap(network: int) -> socket.socket:
     return tap
 
 
-def read_tap(tap: socket.socket) -> tuple[bytes, float, bool] | None:
-    """The next packet on a link, when the kernel saw it (monotonic), and if it was outgoing."""
-    while True:
-        try:
-            packet, ancillary, _, (interface, _, kind, *_) = tap.recvmsg(2048, 64)
-        except BlockingIOError:
-            return None
-        if interface != "lo":
-            seconds, nanoseconds = struct.unpack("ll", ancillary[0][2])
-            age_ns = time.time_ns() - (seconds * 10**9 + nanoseconds)
-            return packet, time.monotonic() - age_ns / 1e9, kind == socket.PACKET_OUTGOING
+class Tapped(NamedTuple):
+    packet: bytes
+    at: float  # when the kernel saw it, on the monotonic clock
+    is_outgoing: bool
+    is_loopback: bool
+
+
+def read_tap(tap: socket.socket) -> Tapped | None:
+    try:
+        packet, ancillary, _, (interface, _, kind, *_) = tap.recvmsg(2048, 64)
+    except BlockingIOError:
+        return None
+    seconds, nanoseconds = struct.unpack("ll", ancillary[0][2])
+    age_s = (time.time_ns() - (seconds * 10**9 + nanoseconds)) / 1e9
+    return Tapped(
+        packet, time.monotonic() - age_s, kind == socket.PACKET_OUTGOING, interface == "lo"
+    )

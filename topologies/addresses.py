@@ -2,6 +2,7 @@
 
 ORIGIN = "10.0.0.1"
 PROXY = "10.0.0.2"
+SECOND_PROXY = "10.0.0.3"
 SERVER_NETWORK = ("10.0.0.0", "255.255.255.0")
 
 ACCESS_SWITCHES = (1, 2)  # datapath ids; the core reaches each through the port of that number

@@ -11,6 +11,7 @@ that packets queued for the old address can't delay the new path.
 from topologies import addresses
 from topologies.baseline import BaselineTopo
 from topologies.link import Shape
+from topologies.masque import TwoHopTopo
 from topologies.proxy import ProxyTopo
 
 
@@ -26,4 +27,8 @@ class MigrationTopo(BaselineTopo):
 
 
 class ProxyMigrationTopo(MigrationTopo, ProxyTopo):
+    pass
+
+
+class TwoHopMigrationTopo(MigrationTopo, TwoHopTopo):
     pass

@@ -14,6 +14,7 @@ class Chromium(Client):
     protocols = ("h1", "h2", "h3")
     multiplexes = ("h3",)  # over TCP it opens six connections before it knows of h2
     survives_handover = False
+    first_packet_bytes = 1250
     start_cpu_s = 1.0
     cpu_s_per_mb = 0.3
     memory_bytes = 500e6

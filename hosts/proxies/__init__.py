@@ -1,5 +1,8 @@
-"""Reverse proxies."""
+"""The reverse proxy, and the proxies that end a MASQUE tunnel."""
 
-from hosts.proxies.envoy import Envoy
+from hosts.proxies.aioquic import AioquicTunnel
+from hosts.proxies.envoy import Envoy, EnvoyTunnel
+from hosts.server import Server
 
 REVERSE_PROXY = Envoy()
+TUNNEL_PROXIES: dict[str, Server] = {"aioquic": AioquicTunnel(), "envoy": EnvoyTunnel()}

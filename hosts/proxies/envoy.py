@@ -21,3 +21,9 @@ class Envoy(Server):
         argv += ["--disable-hot-restart", "--log-level", "warn"]
         # The trial waits for the access log, which Envoy would otherwise hold for ten seconds.
         return Command([*argv, "--file-flush-interval-msec", 50])
+
+
+class EnvoyTunnel(Envoy):
+    """The same template ends CONNECT-UDP when it is given a tunnel."""
+
+    protocols = ("h3",)

@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from hosts.aioquic_program import AIOQUIC
+from hosts.aioquic_program import AIOQUIC, log_flags
 from hosts.server import Server, Serving
 from hosts.servers import aioquic_server
 from hosts.stacks import Stack
@@ -23,6 +23,6 @@ class Aioquic(Server):
         argv += ["--key", serving.certificates.key, "--cc", serving.quic_cc]
         if serving.stack.quic_retry:
             argv.append("--retry")
-        if serving.qlog:
-            argv += ["--qlog", serving.folder]
-        return Command(argv, entry=aioquic_server.main)
+        if serving.packet_bytes:
+            argv += ["--packet-bytes", serving.packet_bytes]
+        return Command([*argv, *log_flags(serving)], entry=aioquic_server.main)

@@ -14,10 +14,10 @@ from aioquic.h3.connection import H3_ALPN, H3Connection
 from aioquic.h3.events import HeadersReceived
 from aioquic.quic.configuration import QuicConfiguration
 from aioquic.quic.events import ProtocolNegotiated, QuicEvent
-from aioquic.quic.logger import QuicLogger
 from aioquic.tls import SessionTicket
 
 from hosts.aioquic_internals import StaticTableHttp
+from hosts.aioquic_logs import Logs
 
 
 class FileProtocol(QuicConnectionProtocol):
@@ -48,12 +48,14 @@ class FileProtocol(QuicConnectionProtocol):
 
 
 async def run(arguments: argparse.Namespace) -> None:
+    logs = Logs(arguments)
     configuration = QuicConfiguration(
         is_client=False,
         alpn_protocols=H3_ALPN,
         congestion_control_algorithm=arguments.cc,
         idle_timeout=86_400,
-        quic_logger=QuicLogger() if arguments.qlog else None,
+        max_datagram_size=arguments.packet_bytes,
+        **logs.settings(),
     )
     configuration.load_cert_chain(arguments.certificate, arguments.key)
     tickets: dict[bytes, SessionTicket] = {}
@@ -69,10 +71,8 @@ async def run(arguments: argparse.Namespace) -> None:
         retry=arguments.retry,
     )
     await stop.wait()
+    logs.write()
     server.close()
-    if configuration.quic_logger:
-        qlog = json.dumps(configuration.quic_logger.to_dict())
-        (arguments.qlog / "aioquic.qlog").write_text(qlog)
 
 
 def main(argv: list[str]) -> int:
@@ -81,7 +81,8 @@ def main(argv: list[str]) -> int:
         parser.add_argument(flag, type=Path, required=True)
     parser.add_argument("--cc", default="reno")
     parser.add_argument("--retry", action="store_true")
-    parser.add_argument("--qlog", type=Path)
+    parser.add_argument("--packet-bytes", type=int, default=1200)
+    Logs.add_flags(parser)
     asyncio.run(run(parser.parse_args(argv)))
     return 0
 

@@ -1,0 +1,83 @@
+"""The socket and timer of an aioquic client that follows its host to a new address."""
+
+import select
+import socket
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+
+from hosts.aioquic_internals import MobileConnection
+from hosts.clients.addresses import AddressWatch
+
+# nginx 1.28 drops its PATH_CHALLENGE if its congestion window is full at the move, never gets
+# another one out, and gives the path up. By this many datagrams its window has opened.
+UNCHALLENGED_DATAGRAMS = 4
+
+
+class Roaming:
+    def __init__(self, quic: MobileConnection, peer: tuple[str, int], *, migrates: bool) -> None:
+        self._quic, self._migrates = quic, migrates
+        found = socket.getaddrinfo(*peer, type=socket.SOCK_DGRAM)[0]
+        self._family, self._peer = found[0], found[4]
+        self._watch = AddressWatch()
+        self._unchallenged: int | None = None  # datagrams on a new path, until its challenge comes
+        self._socket = self._open_socket("")
+
+    def connect(self) -> None:
+        self._quic.connect(self._peer, time.monotonic())
+
+    def transmit(self) -> None:
+        for datagram, _ in self._quic.datagrams_to_send(time.monotonic()):
+            with suppress(OSError):  # without a link, it is lost
+                self._socket.send(datagram)
+
+    def wait(
+        self, others: Sequence[socket.socket] = (), until: float | None = None
+    ) -> list[socket.socket]:
+        """Feeds the connection what happens next. Returns those of `others` that are readable."""
+        timer = self._quic.get_timer()
+        assert timer is not None  # an open connection has its idle time-out at least
+        wait_s = max(0.0, min(timer, until or timer) - time.monotonic())
+        ready = select.select([self._socket, self._watch, *others], [], [], wait_s)[0]
+        if self._socket in ready:
+            self._receive()
+        if self._watch in ready and (address := self._watch.gained()):
+            self._migrate(address)
+        elif (self._unchallenged or 0) >= UNCHALLENGED_DATAGRAMS:
+            self._migrate(self._socket.getsockname()[0])  # a new port is a new path
+        if time.monotonic() >= timer:
+            self._quic.handle_timer(time.monotonic())
+        return [each for each in ready if each in others]
+
+    def close(self) -> None:
+        self._socket.close()
+        self._watch.close()
+
+    def _open_socket(self, address: str) -> socket.socket:
+        udp = socket.socket(self._family, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK)
+        udp.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4 << 20)
+        udp.bind((address, 0))
+        udp.connect(self._peer)
+        return udp
+
+    def _migrate(self, address: str) -> None:
+        """aioquic has no call for this. The server moves when a PING comes from the new address."""
+        if not self._migrates or self._family != socket.AF_INET:
+            return
+        self._socket.close()
+        self._socket = self._open_socket(address)
+        self._quic.change_connection_id()
+        self._quic.send_ping(0)
+        self._quic.repeat_acknowledgement(time.monotonic())  # the last ones went with the old link
+        self._unchallenged = self._quic.path_challenges = 0
+        print(f"migrated to {address}", flush=True)
+
+    def _receive(self) -> None:
+        for _ in range(32):  # bounded, so that acknowledgements go out even under a flood
+            try:
+                datagram = self._socket.recv(65536)
+            except OSError:
+                return
+            self._quic.receive_datagram(datagram, self._peer, time.monotonic())
+            if self._unchallenged is not None:
+                self._unchallenged = None if self._quic.path_challenges else self._unchallenged + 1

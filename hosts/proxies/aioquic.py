@@ -1,0 +1,26 @@
+from pathlib import Path
+
+from hosts.aioquic_program import AIOQUIC, log_flags
+from hosts.masque import proxy
+from hosts.server import Server, Serving
+from hosts.stacks import Stack
+from quiclab.process import Command, Word
+from quiclab.programs import Program
+
+
+class AioquicTunnel(Server):
+    protocols = ("h3",)
+
+    def program(self, stack: Stack) -> Program:
+        return AIOQUIC
+
+    def quic_ccs(self, stack: Stack) -> tuple[str, ...]:
+        return ("cubic", "reno", "none")
+
+    def command(self, binary: Path, serving: Serving) -> Command:
+        assert serving.tunnel
+        argv: list[Word] = [proxy.__name__, *serving.tunnel.flags(), *log_flags(serving)]
+        argv += ["--certificate", serving.certificates.certificate]
+        argv += ["--key", serving.certificates.key]
+        argv += [f"--allow={target}:443" for target in serving.targets]
+        return Command(argv, entry=proxy.main)

@@ -1,0 +1,58 @@
+"""What a tunnel costs: from the access link's counters, and the origin's and the proxy's qlog."""
+
+from hosts.aioquic_logs import TOTALS, Totals
+from hosts.masque.program import REPORT
+from hosts.masque.session import Counters
+from quiclab.experiment import Metric
+from testbed.lab import Lab
+
+METRICS = [
+    Metric("overhead_pct", "Bytes on the access link beyond the payload (%)"),
+    Metric("inner_overhead_pct", "The origin's QUIC bytes beyond the payload (%)"),
+    Metric("outer_overhead_pct", "What the proxy adds, over the payload (%)"),
+    Metric("inner_loss_pct", "Packets that the origin took for lost (%)"),
+    Metric("outer_loss_pct", "Packets that the proxy took for lost (%)"),
+    Metric("inner_retransmit_pct", "Stream bytes that the origin resent (%)"),
+    Metric("outer_retransmit_pct", "Stream bytes that the proxy resent (%)"),
+    Metric("inner_rtt_median_ms", "The origin's median round trip (ms)"),
+    Metric("inner_rtt_max_ms", "The origin's longest round trip (ms)"),
+    Metric("peak_buffer_bytes", "Most that waited at the proxy (bytes)"),
+    Metric("proxy_drops", "Packets that the proxy had no room for"),
+]
+
+
+def record_overheads(lab: Lab) -> None:
+    """After a download. A program that writes no qlog leaves its columns empty."""
+    trial, size_bytes = lab.trial, lab.trial.cell["size_bytes"]
+    links = trial.outcome.evidence["links"]
+    on_link = sum(link["sent_bytes"] for name, link in links.items() if name.startswith("client-"))
+    trial.record(overhead_pct=_percent(on_link - size_bytes, size_bytes))
+    lab.stop_servers()
+
+    if trial.cell["server"] == "aioquic":
+        inner = Totals(**lab.servers["origin"].report(TOTALS))
+        trial.note(origin_qlog=vars(inner))
+        trial.record(
+            inner_overhead_pct=_percent(inner.packet_bytes - size_bytes, size_bytes),
+            inner_loss_pct=_percent(inner.lost_packets, inner.packets),
+            inner_retransmit_pct=_percent(inner.resent_bytes, inner.stream_bytes),
+            inner_rtt_median_ms=inner.rtt_median_ms,
+            inner_rtt_max_ms=inner.rtt_max_ms,
+        )
+    if trial.cell["proxy"] == "aioquic":
+        proxy = lab.servers["proxy"]
+        outer, payloads = Totals(**proxy.report(TOTALS)), Counters(**proxy.report(REPORT))
+        trial.note(proxy_qlog=vars(outer), proxy=vars(payloads))
+        added_bytes = outer.packet_bytes - payloads.sent_bytes + payloads.buffer_bytes
+        is_stream = trial.cell["mode"] == "stream"  # a datagram is never resent
+        trial.record(
+            outer_overhead_pct=_percent(added_bytes, size_bytes),
+            outer_loss_pct=_percent(outer.lost_packets, outer.packets),
+            outer_retransmit_pct=_percent(outer.resent_bytes * is_stream, outer.stream_bytes),
+            peak_buffer_bytes=payloads.peak_buffer_bytes,
+            proxy_drops=payloads.overflowed + payloads.oversized,
+        )
+
+
+def _percent(part: float, whole: float) -> float | None:
+    return 100 * part / whole if whole else None
