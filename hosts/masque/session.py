@@ -110,9 +110,10 @@ class Session(ABC):
     def close(self, stream: int, error: int = ErrorCode.H3_NO_ERROR) -> None:
         if reader := self._tunnels.pop(stream, None):
             self.counters.unknown_context += reader.unknown_contexts
-        if error == ErrorCode.H3_NO_ERROR and self.quic.can_send_stream_data(stream):
+        if error != ErrorCode.H3_NO_ERROR:
+            self.http.terminate_request(stream, error_code=error)
+        elif self.quic.can_send_stream_data(stream):
             self.http.send_data(stream, b"", end_stream=True)
-        self.http.terminate_request(stream, error_code=error)
 
     def handle(self, event: QuicEvent) -> list[Event]:
         found: list[Event] = []
@@ -140,6 +141,8 @@ class Session(ABC):
         return [Closed(stream, reason)] if was_tunnel else []
 
     def _datagram(self, stream: int, datagram: bytes) -> list[Event]:
+        if stream not in self._tunnels and self.quic.configuration.is_client:
+            return []  # on its way when we closed the tunnel
         try:
             if stream not in self._tunnels:
                 raise capsules.Malformed("this request has no use for datagrams")
