@@ -9,7 +9,12 @@ from analysis.statistics import is_narrow
 
 
 def caveats(experiment: ExperimentResult) -> list[str]:
-    found = []
+    found = list(experiment.notes)
+    if any(cell.factors.get("discovery") == "forced" for cell in experiment.measured):
+        found.append(
+            "h3 is forced from the first packet, which flatters a first visit: a real one starts "
+            "over TCP. --discovery alt-svc measures that."
+        )
     if any(
         cell.factors.get("topology") == "proxy" and "bbr" in cell.texts("sender_cc")
         for cell in experiment.measured

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from analysis.derived import read_trials
 from quiclab.experiment import CLOSING_COLUMNS, FIXED_COLUMNS
 from quiclab.folder import replacing
 from quiclab.store import Store
@@ -24,7 +25,7 @@ def rows(store: Store) -> Iterator[dict[str, Any]]:
     """One cell's trials at a time, so that a long run needs no more memory than a short one."""
     names = columns(store)
     for cell in store.cells():
-        for trial in store.trials(cell.id):
+        for trial in read_trials(store, cell):
             known = {name: getattr(trial, name, None) for name in FIXED_COLUMNS + CLOSING_COLUMNS}
             known |= {"experiment": cell.experiment, "status": str(trial.status)}
             known |= cell.factors | trial.metrics

@@ -3,7 +3,6 @@
 import math
 import textwrap
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import matplotlib
@@ -11,8 +10,11 @@ import seaborn
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Canvas
 from matplotlib.lines import Line2D
+from matplotlib.patches import Rectangle
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
+from analysis import page_figures
+from analysis.drawing import Drawing, Style, by_label, styles
 from analysis.groups import alike
 from analysis.labels import describe, distinguishing, format_value, name_of
 from analysis.results import CellResult, ExperimentResult
@@ -22,24 +24,7 @@ from quiclab.trial import Status
 
 MOST_PANELS = 18
 
-_COLOURS = seaborn.color_palette("colorblind")
-_PROTOCOL_COLOURS = {"h1": _COLOURS[2], "h2": _COLOURS[1], "h3": _COLOURS[0]}
-_MARKERS = "osD^vP*X"
-_DASHES = ("-", "--", "-.", ":")
-
-
-@dataclass(frozen=True)
-class Drawing:
-    figure: Figure
-    canvas: Canvas
-    caption: str
-
-
-@dataclass(frozen=True)
-class _Style:
-    colour: Any
-    marker: str
-    dashes: Any
+_OTHER_KINDS = {"filmstrip": page_figures.filmstrip, "waterfall": page_figures.waterfall}
 
 
 def draw_all(store: Store, experiment: ExperimentResult) -> Iterator[Drawing]:
@@ -47,34 +32,25 @@ def draw_all(store: Store, experiment: ExperimentResult) -> Iterator[Drawing]:
     matplotlib.rcParams["text.parse_math"] = False  # a $ in a name is text
     for declared in experiment.description["figures"]:
         figure = Figure(**declared)
-        if experiment.measured and (not figure.optional or figure.x in experiment.columns):
+        if figure.kind in _OTHER_KINDS:
+            if drawing := _OTHER_KINDS[figure.kind](store, experiment, figure):
+                yield drawing
+        elif _has_something_to_show(experiment, figure):
             yield _Painter(store, experiment, figure).draw()
 
 
-def _group(cells: Sequence[CellResult], columns: Sequence[str]) -> dict[str, list[CellResult]]:
-    groups: dict[str, list[CellResult]] = {}
-    for cell in cells:
-        groups.setdefault(describe(cell.factors, columns), []).append(cell)
-    return groups
+def _has_something_to_show(experiment: ExperimentResult, figure: Figure) -> bool:
+    if figure.optional and figure.x not in experiment.columns:
+        return False
+    trials = (trial for cell in experiment.measured for trial in cell.trials)
+    is_always = figure.kind == "timeline" or figure.y == experiment.metric
+    return any(is_always or trial.metrics.get(figure.y) is not None for trial in trials)
 
 
 def _fullest(cells: Sequence[CellResult]) -> dict[str, Any]:
     return {
         key: value for cell in cells for key, value in cell.factors.items() if value is not None
     }
-
-
-def _styles(cells: Sequence[CellResult], hue: Sequence[str]) -> dict[str, _Style]:
-    """A protocol has one colour everywhere; its clients differ in marker and dashes."""
-    styles: dict[str, _Style] = {}
-    for index, (label, group) in enumerate(_group(cells, hue).items()):
-        protocol = group[0].factors.get("protocol") if "protocol" in hue else None
-        colour = _PROTOCOL_COLOURS.get(str(protocol), _COLOURS[index % len(_COLOURS)])
-        alike = sum(style.colour == colour for style in styles.values())
-        styles[label] = _Style(
-            colour, _MARKERS[alike % len(_MARKERS)], _DASHES[alike % len(_DASHES)]
-        )
-    return styles
 
 
 class _Painter:
@@ -100,12 +76,12 @@ class _Painter:
             spread = {
                 title: group
                 for title, group in self.panels.items()
-                if len(_group(group, [figure.x or ""])) > 1
+                if len(by_label(group, [figure.x or ""])) > 1
             }
             self.panels = spread or self.panels
         shown = {cell for group in self.panels.values() for cell in group}
         self.cells = [cell for cell in cells if cell in shown]
-        self.styles = _styles(self.cells, self.hue)
+        self.styles = styles(self.cells, self.hue)
         self.is_marked = False
 
     def _facets(self, rest: list[dict[str, Any]]) -> list[str]:
@@ -180,7 +156,7 @@ class _Painter:
         is_joined = is_numeric and self.figure.kind == "points"
         places = sorted(places, key=float) if is_numeric else places  # type: ignore[arg-type]
         width = 0.15 if is_joined else 0.75  # joined by lines, points far apart suggest a gap
-        for label, group in _group(cells, self.hue).items():
+        for label, group in by_label(cells, self.hue).items():
             style = self.styles[label]
             shift = ((list(self.styles).index(label) + 0.5) / len(self.styles) - 0.5) * width
             medians = sorted(
@@ -196,16 +172,25 @@ class _Painter:
                     linestyle=style.dashes,
                     linewidth=1,
                 )
-        axes.set_xticks(range(len(places)), [format_value(x, place) for place in places])
-        axes.tick_params(axis="x", labelrotation=35 if len(places) > 5 else 0)
+        axes.set_xticks(range(len(places)), [format_value(x, place)[-24:] for place in places])
+        axes.tick_params(
+            axis="x", labelrotation=(len(places) > 5) * (35 if len(places) < 10 else 90)
+        )
         axes.set(xlabel=name_of(x), xlim=(-0.5, len(places) - 0.5))
         axes.grid(visible=False, axis="x")
+        for value in self.figure.bands:
+            axes.axhline(value, color="0.5", linewidth=0.8, linestyle=":")
+            axes.add_artist(
+                Rectangle(
+                    (-1, value), len(places) + 2, 1e4, color="0.5", alpha=0.1, in_layout=False
+                )
+            )
 
     def _values(self, cell: CellResult) -> list[float]:
         values = (trial.metrics.get(self.figure.y) for trial in cell.trials)
         return [value * self.figure.y_scale for value in values if isinstance(value, int | float)]
 
-    def _point(self, axes: Axes, cell: CellResult, at: float, style: _Style) -> float | None:
+    def _point(self, axes: Axes, cell: CellResult, at: float, style: Style) -> float | None:
         summary, scale = cell.summary(self.figure.y), self.figure.y_scale
         if failed := cell.count(Status.FAILED):
             text = f"✗{failed}" + "↑" * bool(summary and summary.median_is_bound)
@@ -233,7 +218,7 @@ class _Painter:
         axes.plot(at, summary.median * scale, style.marker, color=style.colour, markersize=6)
         return summary.median * scale
 
-    def _box(self, axes: Axes, values: list[float], at: float, style: _Style) -> None:
+    def _box(self, axes: Axes, values: list[float], at: float, style: Style) -> None:
         lines = {"color": style.colour, "linewidth": 1}
         axes.boxplot(
             values,

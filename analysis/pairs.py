@@ -24,7 +24,7 @@ def side(experiment: ExperimentResult) -> tuple[str, str]:
     return "client", experiment.contrast.column
 
 
-def protocol_pairs(experiment: ExperimentResult) -> Iterator[Pair]:
+def protocol_pairs(experiment: ExperimentResult, metric: str | None = None) -> Iterator[Pair]:
     """Across the experiment's contrast, which for most is the protocol."""
     column, order = experiment.contrast.column, list(experiment.contrast.order)
     others = [each for each in experiment.columns if each not in side(experiment)]
@@ -36,7 +36,7 @@ def protocol_pairs(experiment: ExperimentResult) -> Iterator[Pair]:
             for older in _counterparts(newer, group, ranks):
                 if (newer, older) not in seen:
                     seen.add((newer, older))
-                    yield Pair(newer, older, _summaries(newer, older, experiment.metric))
+                    yield Pair(newer, older, _summaries(newer, older, metric or experiment.metric))
 
 
 def _counterparts(

@@ -10,7 +10,8 @@ import jinja2
 
 from analysis import tables
 from analysis.caveats import caveats
-from analysis.figures import Drawing, draw_all
+from analysis.drawing import Drawing
+from analysis.figures import draw_all
 from analysis.labels import describe
 from analysis.results import ExperimentResult, Results
 from quiclab.folder import replacing
@@ -53,7 +54,7 @@ def _section(store: Store, experiment: ExperimentResult) -> dict[str, Any]:
         "conditions": describe(shared, constant),
         "warnings": caveats(experiment),
         "figures": [_save(store, experiment, drawing) for drawing in draw_all(store, experiment)],
-        "tables": [make(experiment) for make in (tables.cells, tables.pairs, tables.problems)],
+        "tables": tables.all_of(experiment),
     }
 
 

@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
+from analysis.derived import read_trials
 from analysis.labels import distinguishing
 from analysis.statistics import Summary, summarise_trials
 from quiclab.experiment import Contrast
@@ -47,11 +48,17 @@ class ExperimentResult:
     name: str
     description: dict[str, Any]
     cells: list[CellResult] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # on its replayed sites
     cpu_bound: int = 0  # ok trials in which one thread filled a core
 
     @property
     def metric(self) -> str:
         return str(next(iter(self.description["metrics"])))
+
+    @property
+    def compared(self) -> list[str]:
+        """The metrics for which pairs are compared."""
+        return [self.metric, *self.description.get("compared", ())]
 
     @functools.cached_property
     def contrast(self) -> Contrast:
@@ -87,11 +94,26 @@ class Results:
         return text + (f" Unfinished: {missing:,} planned trials have not run." if missing else "")
 
 
+def _site_notes(store: Store, experiment: ExperimentResult) -> list[str]:
+    notes: dict[str, list[str]] = {}
+    for cell in experiment.cells:
+        trial = cell.typical("missing_requests") if "site" in cell.factors else None
+        if trial and not notes.get(cell.factors["site"]):
+            evidence = store.evidence(trial.trial)
+            notes[cell.factors["site"]] = list(evidence.get("site_notes", ()))
+            if count := trial.metrics.get("missing_requests"):
+                some = ", ".join(evidence["missing"][:5])
+                notes[cell.factors["site"]].append(f"The recording lacks {count} requests: {some}")
+    return [f"Site {site}: {' '.join(texts)}" for site, texts in notes.items() if texts]
+
+
 def load(store: Store) -> Results:
     experiments = {
         name: ExperimentResult(name, description, cpu_bound=store.count_cpu_bound(name))
         for name, description in store.experiments().items()
     }
     for cell in store.cells():
-        experiments[cell.experiment].cells.append(CellResult(cell, store.trials(cell.id)))
+        experiments[cell.experiment].cells.append(CellResult(cell, read_trials(store, cell)))
+    for experiment in experiments.values():
+        experiment.notes = _site_notes(store, experiment)
     return Results(list(experiments.values()), store.discarded())

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from analysis.labels import describe, format_number, format_value, name_of
 from analysis.pairs import Pair, protocol_pairs, side
 from analysis.results import CellResult, ExperimentResult
+from analysis.scores import score_v6
 from analysis.statistics import LEAST_RUNS, Summary
 from quiclab.trial import Status
 
@@ -71,8 +72,8 @@ def _tightened(table: Table, failed_at: int) -> Table:
     return Table(table.title, lines[0], lines[1:])
 
 
-def _verdict(pair: Pair, experiment: ExperimentResult) -> str:
-    ratio, metric = pair.ratio, experiment.metric
+def _verdict(pair: Pair, experiment: ExperimentResult, metric: str) -> str:
+    ratio = pair.ratio
     if ratio.value is None or not ratio.is_clear:
         too_few = pair.summaries is None or min(each.n for each in pair.summaries) < LEAST_RUNS
         return "no clear difference" + " (too few runs)" * too_few
@@ -89,10 +90,13 @@ def _ratio(pair: Pair) -> str:
     return "≥ " * over.median_is_bound + "≤ " * under.median_is_bound + f"{pair.ratio.value:.3f}"
 
 
-def pairs(experiment: ExperimentResult) -> Table:
+def pairs(experiment: ExperimentResult, metric: str | None = None) -> Table:
+    metric = metric or experiment.metric
     columns = [column for column in experiment.columns if column not in side(experiment)]
     rows = []
-    for pair in protocol_pairs(experiment):
+    for pair in protocol_pairs(experiment, metric):
+        if pair.summaries is None and metric != experiment.metric:
+            continue
         sides = pair.newer, pair.older
         lost = "".join(
             f"; {pair.newer.count(status)} / {pair.older.count(status)} {status}"
@@ -107,12 +111,29 @@ def pairs(experiment: ExperimentResult) -> Table:
                 ),
                 _ratio(pair),
                 _interval(pair.ratio.interval),
-                _verdict(pair, experiment) + lost,
+                _verdict(pair, experiment, metric) + lost,
             ]
         )
     headings = [*map(name_of, columns), "pair", "ratio", "95 % interval", "verdict"]
     between = name_of(experiment.contrast.column)
-    return Table(f"ratios of median {experiment.metric} between {between}s", headings, rows)
+    return Table(f"ratios of median {metric} between {between}s", headings, rows)
+
+
+def averaged_scores(experiment: ExperimentResult) -> Table:
+    rows = []
+    for cell in experiment.measured if "score_v6" in experiment.description["metrics"] else ():
+        audits = [trial.metrics for trial in cell.trials if trial.status is Status.OK]
+        factors = [format_value(column, cell.factors.get(column)) for column in experiment.columns]
+        score = score_v6(audits, cell.factors["form_factor"])
+        rows.append([*factors, str(len(audits)), format_value("", score)])
+    headings = [*map(name_of, experiment.columns), "audits", "score"]
+    return Table("Lighthouse 6's score of each cell's mean metrics", headings, rows)
+
+
+def all_of(experiment: ExperimentResult, *, brief: bool = False) -> list[Table]:
+    ratios = [pairs(experiment, metric) for metric in experiment.compared]
+    found = [cells(experiment, brief=brief), *ratios, averaged_scores(experiment)]
+    return [table for table in (*found, problems(experiment)) if table.rows]
 
 
 def problems(experiment: ExperimentResult) -> Table:

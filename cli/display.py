@@ -46,14 +46,9 @@ def show_results(results: Results, folder: Path) -> None:
         markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 400
     )
     for experiment in results.experiments:
-        for table in (
-            tables.cells(experiment, brief=True),
-            tables.pairs(experiment),
-            tables.problems(experiment),
-        ):
-            if table.rows:
-                console.print(f"\n{experiment.name}: {table.title}")
-                console.print(_render(table, console.width < 110))
+        for table in tables.all_of(experiment, brief=True):
+            console.print(f"\n{experiment.name}: {table.title}")
+            console.print(_render(table, console.width < 110))
             if len(table.rows) > _MOST_ROWS:
                 console.print(f" ... and {len(table.rows) - _MOST_ROWS:,} more rows in the report")
         for warning in caveats(experiment):

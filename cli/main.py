@@ -18,6 +18,7 @@ COMMANDS = {
     "shell": ("explore", "shell", "open Mininet's prompt in a shaped network"),
     "report": ("analyse", "report", "write a results folder's report and trials.csv again"),
     "export": ("analyse", "export", "write a results folder's trials as CSV, JSON or Parquet"),
+    "import-site": ("sites", "import_", "store a page from a folder, a HAR, a WARC or a URL"),
     "doctor": ("machine", "doctor", "show what this machine can do"),
     "setup": ("machine", "setup", "install components ahead of time"),
 }
@@ -27,7 +28,7 @@ def dispatch(arguments: Sequence[str]) -> int:
     if not arguments or arguments[0] in ("-h", "--help"):
         print("usage: quiclab COMMAND [--help]\n\nIs HTTP/3 faster here, by how much, and why?\n")
         for name, (_, _, about) in COMMANDS.items():
-            print(f"  {name:8}{about}")
+            print(f"  {name:13}{about}")
         return 0 if arguments else 2
     if arguments[0] == "--version":
         print(f"quiclab {__version__}")

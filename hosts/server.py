@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 import jinja2
 
 from hosts.content.certificates import Certificates
+from hosts.content.sites.replay import Replay
 from hosts.stacks import Stack
 from hosts.tunnel import Tunnel
 from quiclab.process import Command
@@ -34,6 +35,7 @@ class Serving:
     qlog_totals: bool = False  # our aioquic programs sum their events up
     packet_bytes: int | None = None  # of its QUIC packets, if it can be told
     tunnel: Tunnel | None = None  # for a proxy that ends one
+    replay: Replay | None = None  # a site to serve in place of the files in `root`
     targets: Sequence[str] = ()  # the addresses that a tunnel may lead to
 
 
@@ -42,6 +44,7 @@ class LoggedRequest:
     path: str
     protocol: str
     status: int
+    resource: str = ""  # of a replayed site: its number, and /inexact if the query differed
 
 
 class Server(ABC):
@@ -66,11 +69,12 @@ class Server(ABC):
         """The access log so far, which has a JSON object on each line."""
         log = folder / "access.log"
         *lines, _unfinished = (log.read_text(errors="replace") if log.exists() else "").split("\n")
-        entries = (self.parse_entry(json.loads(line)) for line in lines)
-        return [
-            LoggedRequest(path, _PROTOCOLS.get(protocol.removesuffix(".0"), protocol), int(status))
-            for path, protocol, status in entries
-        ]
+        requests = []
+        for entry in map(json.loads, lines):
+            path, protocol, status = self.parse_entry(entry)
+            protocol = _PROTOCOLS.get(protocol.removesuffix(".0"), protocol)
+            requests.append(LoggedRequest(path, protocol, int(status), entry.get("resource", "")))
+        return requests
 
 
 def template(beside: str, name: str) -> jinja2.Template:

@@ -14,6 +14,7 @@ LOAD_SHARE = 0.8
 LANES_PER_CORE = 24
 MAX_LANES = 256  # each takes three of the usual 1024 descriptors
 _MEMORY_SHARE = 0.7
+_BURST = 3  # how far above its mean a bursty trial is taken to be, up to about one core
 
 
 def cores() -> int:
@@ -31,7 +32,8 @@ def available_memory() -> float:
 
 def load(cost: Cost) -> float:
     """Cores in use while it is timed. A trial of milliseconds is over before it adds up."""
-    return cost.measured_cpu_s / max(cost.measured_s, 1.0)
+    mean = cost.measured_cpu_s / max(cost.measured_s, 1.0)
+    return max(mean, min(_BURST * mean, LOAD_SHARE)) if cost.is_bursty else mean
 
 
 def estimate_s(trials: Iterable[tuple[Cost, int]], jobs: int | None) -> float:
@@ -61,8 +63,9 @@ class Costs:
         return dataclasses.replace(guess, measured_cpu_s=guess.measured_cpu_s * scale)
 
     def learn(self, planned: PlannedCell, cost: Cost) -> None:
-        self._measured[planned.id] = cost
-        self._guessed_cpu_s += planned.experiment.cost(planned.cell).measured_cpu_s
+        guess = planned.experiment.cost(planned.cell)
+        self._measured[planned.id] = dataclasses.replace(cost, is_bursty=guess.is_bursty)
+        self._guessed_cpu_s += guess.measured_cpu_s
         self._actual_cpu_s += cost.measured_cpu_s
 
 

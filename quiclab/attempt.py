@@ -77,8 +77,9 @@ def _perform(experiment: Experiment, trial: Trial, folder: Path) -> Outcome:
     if outcome.status is not Status.OK:
         # Numbers without evidence stay out of the columns, where they would pass for results.
         outcome.evidence["unverified_metrics"], outcome.metrics = outcome.metrics, {}
-    if outcome.timed_out and "time_s" in (metric.column for metric in experiment.metrics):
-        outcome.metrics["time_s"] = trial.options.timeout_s
+    for metric in experiment.metrics if outcome.timed_out else ():
+        if metric.ends_trial or metric.column == "time_s":
+            outcome.metrics[metric.column] = trial.options.timeout_s
     return outcome
 
 
@@ -89,6 +90,9 @@ def _check_metrics(experiment: Experiment, outcome: Outcome) -> None:
     if outcome.status is Status.OK and not isinstance(outcome.metrics.get(columns[0]), int | float):
         raise LabError(f"{experiment.name} recorded no number for its first metric, {columns[0]}")
     try:
-        json.dumps([outcome.metrics, outcome.evidence, outcome.series], allow_nan=False)
+        json.dumps(
+            [outcome.metrics, outcome.evidence, outcome.series, outcome.attachments],
+            allow_nan=False,
+        )
     except (TypeError, ValueError) as error:
         raise LabError(f"{experiment.name} recorded what can't be stored: {error}") from None

@@ -89,6 +89,7 @@ class Preset:
 class Metric:
     column: str
     label: str  # for an axis, with the unit
+    ends_trial: bool = False  # as time_s does, so that a time-out is its lower bound
 
 
 @dataclass(frozen=True)
@@ -97,12 +98,13 @@ class Figure:
 
     `points` and `boxes` draw the metric `y` against the factor `x`; `timeline` draws the series
     whose names start with `y` from each cell's median trial. Colours follow `hue`. Every other
-    factor that varies gets panels, so that no mark mixes cells.
+    factor that varies gets panels, so that no mark mixes cells. `filmstrip` and `waterfall` draw
+    the attachment `y` of a page load.
     """
 
     name: str
     title: str
-    kind: Literal["points", "boxes", "timeline"]
+    kind: str
     y: str
     x: str | None = None
     hue: Sequence[str] = ("client", "protocol")
@@ -112,6 +114,7 @@ class Figure:
     optional: bool = False  # drawn only if `x` varies
     split: Sequence[str] = ()  # factors that get panels although they are in `hue`
     steps: Literal["steps-post", "steps-pre"] = "steps-post"  # a value holds after, or before
+    bands: Sequence[float] = ()  # values of `y` at which the background gets darker
 
 
 @dataclass(frozen=True)
@@ -139,6 +142,9 @@ class Experiment:
     programs: Callable[[Cell], Iterable[Program]] = field(default=lambda cell: ())
     cost: Callable[[Cell], Cost] = field(default=lambda cell: Cost())
     contrast: Contrast = field(default_factory=Contrast)
+    compared: Sequence[str] = ()  # further metrics that are compared across the contrast
+    # Runs before any lane: makes what a cell needs, and returns a digest for each of its inputs.
+    prepare: Callable[[Cell], Mapping[str, str]] = field(default=lambda cell: {})
 
     def __post_init__(self) -> None:
         columns = [*FIXED_COLUMNS, *CLOSING_COLUMNS]
@@ -163,5 +169,6 @@ class Experiment:
             "metrics": {metric.column: metric.label for metric in self.metrics},
             "figures": [asdict(figure) for figure in self.figures],
             "table": list(self.table),
+            "compared": list(self.compared),
             "contrast": asdict(self.contrast),
         }

@@ -43,6 +43,12 @@ CREATE TABLE discarded (
 CREATE TABLE series (
     trial TEXT NOT NULL, name TEXT NOT NULL, points TEXT NOT NULL, PRIMARY KEY (trial, name)
 );
+CREATE TABLE attachments (
+    trial TEXT NOT NULL, name TEXT NOT NULL, rows TEXT NOT NULL, PRIMARY KEY (trial, name)
+);
+CREATE VIEW attachment_rows AS
+    SELECT trial, name, row.key AS number, row.value AS fields
+    FROM attachments, json_each(attachments.rows) AS row;
 CREATE VIEW series_points AS
     SELECT trial, name, json_extract(point.value, '$[0]') AS at_s,
         json_extract(point.value, '$[1]') AS value
@@ -191,10 +197,14 @@ class Store:
                     *(self._invocation, *map(_json, (outcome.metrics, cost, outcome.evidence))),
                 )
                 self._db.execute(f"INSERT INTO trials VALUES ({', '.join('?' * len(row))})", row)
-                self._db.executemany(
-                    "INSERT INTO series VALUES (?, ?, ?)",
-                    ((trial.id, name, _json(points)) for name, points in outcome.series.items()),
-                )
+                for table, lists in (
+                    ("series", outcome.series),
+                    ("attachments", outcome.attachments),
+                ):
+                    self._db.executemany(
+                        f"INSERT INTO {table} VALUES (?, ?, ?)",
+                        ((trial.id, name, _json(rows)) for name, rows in lists.items()),
+                    )
 
     def discard(self, trial: str, outcome: Outcome) -> None:
         """Keeps the record of a try that the lab disturbed, and that will be repeated."""
@@ -250,6 +260,10 @@ class Store:
     def evidence(self, trial: str) -> dict[str, Any]:
         ((text,),) = self._rows("SELECT evidence FROM trials WHERE trial = ?", trial)
         return dict(json.loads(text))
+
+    def attachment(self, trial: str, name: str) -> list[Any]:
+        rows = self._rows("SELECT rows FROM attachments WHERE trial = ? AND name = ?", trial, name)
+        return list(json.loads(rows[0][0])) if rows else []
 
     def series(self, trial: str) -> dict[str, list[list[float]]]:
         rows = self._rows("SELECT name, points FROM series WHERE trial = ? ORDER BY rowid", trial)

@@ -36,6 +36,7 @@ class Cost:
     measured_cpu_s: float = 2.5
     setup_cpu_s: float = 0.5
     memory_bytes: float = 200e6
+    is_bursty: bool = False  # as a browser is, which needs a core at once and then none
 
 
 @dataclass
@@ -49,6 +50,7 @@ class Outcome:
     started_at: str = ""
     wall_s: float = 0.0
     cost: Cost | None = None  # as measured
+    attachments: dict[str, list[Any]] = field(default_factory=dict)
 
 
 @dataclass
@@ -71,6 +73,10 @@ class Trial:
 
     def note(self, **evidence: Any) -> None:
         self.outcome.evidence.update(evidence)
+
+    def attach(self, name: str, rows: list[Any]) -> None:
+        """For lists that are too bulky to be read with every trial."""
+        self.outcome.attachments[name] = rows
 
     def add_series(self, name: str, points: Iterable[tuple[float, float]]) -> None:
         """Points are (seconds since the first packet, value)."""

@@ -10,6 +10,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from quiclab.admission import cores
 from quiclab.lane import KEPT, SCRATCH, process_ids
 from quiclab.process import Priority, is_below, prioritise
 from quiclab.trial import Cost, Trial
@@ -32,13 +33,16 @@ LATE_PACKETS = Limit(0.02, 2)
 STRAY_DROPS = Limit(0.0005, 0)
 CPU_WAIT_S = Limit(0.05, 0.002)  # of any one thread, beyond what waking up takes anyway
 WAKEUP_S = 0.0001
+# A browser has more threads than a small machine has cores, and so waits for itself even when
+# alone. That can't be longer than its other threads could fill every core; half of it is allowed.
+OWN_WAIT_SHARE = 0.5
 UNWATCHED_S = Limit(0.05, 0.003)  # from the first packet until the client has its priority
 STEAL_S = Limit(0.05, 0.02)  # per core; the kernel counts it in hundredths of a second
 
 
 def judge(audit: Mapping[str, Any]) -> list[str]:
     packets, span_s = audit["packets"], audit["span_s"]
-    wait_s = audit["cpu_wait_s"] - WAKEUP_S * audit["wakeups"]
+    wait_s = audit["cpu_wait_s"] - WAKEUP_S * audit["wakeups"] - audit.get("own_wait_s", 0)
     checks = [
         (LATE_PACKETS, audit["late"] or 0, packets, "of packets were over 1 ms late"),
         (STRAY_DROPS, audit["stray"], packets, "of packets were dropped outside the link"),
@@ -61,8 +65,8 @@ def judge(audit: Mapping[str, Any]) -> list[str]:
 class Audit:
     """Make it before the client starts, `open` it at the first packet, `close` it at the last."""
 
-    def __init__(self, trial: Trial, network: Network) -> None:
-        self._trial, self._network = trial, network
+    def __init__(self, trial: Trial, network: Network, *, has_browser: bool = False) -> None:
+        self._trial, self._network, self._has_browser = trial, network, has_browser
         self._links_before = self._link_counters()
         self._stray_before = self._stray_drops()
         self._opened: _Snapshot | None = None
@@ -74,6 +78,12 @@ class Audit:
         self._first_packet_at = first_packet_at
         self._unwatched_s = time.monotonic() - first_packet_at
         self._opened = _snapshot()
+
+    def open_now(self) -> None:
+        """For a client that waits to be told to begin."""
+        raise_priority(Priority.YOUNG_TRIAL)
+        self._opened = _snapshot()
+        self._first_packet_at = self._opened.at
 
     def close(self) -> None:
         if self._closed is None:
@@ -96,6 +106,8 @@ class Audit:
         }
         waiter = max(used, key=lambda thread: used[thread].wait_s - WAKEUP_S * used[thread].wakeups)
         busiest = max(used, key=lambda thread: used[thread].cpu_s)
+        cpu_s = round(sum(thread.cpu_s for thread in used.values()), 4)
+        others_s = (cpu_s - used[waiter].cpu_s) / cores()
         late = [link["late"] for link in links.values()]
         stray = self._stray_drops() - self._stray_before
         stray.update({name: link["stray"] for name, link in links.items()})
@@ -107,6 +119,7 @@ class Audit:
             "stray": stray.total(),
             "stray_at": dict(+stray),
             "cpu_wait_s": round(used[waiter].wait_s, 6),
+            "own_wait_s": round(OWN_WAIT_SHARE * others_s * self._has_browser, 6),
             "wakeups": used[waiter].wakeups,
             "waiter": _name(waiter),
             "busiest_cpu_s": round(used[busiest].cpu_s, 6),
@@ -117,7 +130,6 @@ class Audit:
         }
         self._trial.note(audit=audit)
         self._trial.disturbances += judge(audit)
-        cpu_s = round(sum(thread.cpu_s for thread in used.values()), 4)
         self._trial.outcome.cost = Cost(round(span_s, 4), cpu_s, 0.0, self._memory_bytes)
 
     def _link_counters(self) -> dict[str, dict[str, Any]]:
@@ -164,6 +176,15 @@ def raise_priority(priority: Priority) -> None:
         with suppress(ProcessLookupError):
             if is_below(thread, Priority.PROBE):
                 prioritise(thread, priority)
+
+
+def drop_priority() -> None:
+    """For work that comes after the timed part, and must not disturb another lane's."""
+    for thread in _threads():
+        with suppress(ProcessLookupError):
+            if is_below(thread, Priority.PROBE):
+                os.sched_setscheduler(thread, os.SCHED_OTHER, os.sched_param(0))
+                os.setpriority(os.PRIO_PROCESS, thread, 0)
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,15 @@
 """What must be true of a download for its time to count. The client's own word is not enough."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
+from typing import Any
 
 from hosts.masque.program import REPORT
 from quiclab.errors import LabError, TrialFailed
 from testbed.lab import Lab
 from testbed.probe import Body, Probe
 from testbed.transfer import Transfer
+from testbed.wire import Connection
 
 
 def verify(transfer: Transfer) -> None:
@@ -78,9 +81,26 @@ def _verify_connections(transfer: Transfer, protocol: str) -> None:
         if not transfer.client.early_data_accepted(transfer.attempts[0].log.read_text()):
             raise TrialFailed("the server refused the 0-RTT data")
 
-    for connection in connections if transport == "tcp" else ():
-        asked = transfer.lab.scenario.tcp_cc
+    verify_tcp_cc(transfer.lab, connections if transport == "tcp" else [])
+
+
+def verify_tcp_cc(lab: Lab, connections: Sequence[Connection]) -> None:
+    asked = lab.scenario.tcp_cc
+    for connection in connections:
         if connection.sender_cc is None:
-            trial.disturbances.append("the probe was too late to confirm TCP's congestion control")
+            lab.trial.disturbances.append(
+                "the probe was too late to confirm TCP's congestion control"
+            )
         elif connection.sender_cc != asked:
             raise LabError(f"the sender's socket used {connection.sender_cc}, not {asked}")
+
+
+def verify_browser_protocols(
+    lab: Lab, requests: Sequence[Mapping[str, Any]], allowed: set[str]
+) -> None:
+    """Both the browser and the server have to name an allowed protocol for every request."""
+    front = lab.scenario.front_name
+    used = [(each["url"], each["protocol"]) for each in requests if "protocol" in each]
+    for url, protocol in used + [(each.path, each.protocol) for each in lab.logged(front)]:
+        if protocol.replace("http/1.1", "h1") not in allowed:
+            raise TrialFailed(f"{url[:100]} came over {protocol}, not {max(allowed)}")

@@ -102,9 +102,11 @@ SERVING = [
 
 SIZE = Factor("size", "size_bytes", units.size_bytes, "5MB", "of the file: 10KB, 5MB, 1MiB")
 
+PROTOCOL = Factor.among("protocol", PROTOCOLS, "h2,h3", "HTTP/1.1, 2 or 3, over TLS 1.3")
+
 DOWNLOAD = [
     Factor.among("client", CLIENTS, "curl", "the program that downloads"),
-    Factor.among("protocol", PROTOCOLS, "h2,h3", "HTTP/1.1, 2 or 3, over TLS 1.3"),
+    PROTOCOL,
     SIZE,
     *NETWORK,
     *SERVING,

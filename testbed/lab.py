@@ -7,11 +7,12 @@ import re
 import signal
 import stat
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
 from hosts.content import certificates
+from hosts.content.sites.replay import Replay
 from hosts.content.text import TextFile, write_text
 from hosts.masque.adapter import client_command
 from hosts.server import LoggedRequest, Server, Serving
@@ -32,15 +33,25 @@ class Lab:
     """Its lane removes it. Leaving the `with` block only lets captures finish their files."""
 
     def __init__(
-        self, trial: Trial, *, serve_origin: bool = True, qlog_totals: bool = False
+        self,
+        trial: Trial,
+        *,
+        serve_origin: bool = True,
+        qlog_totals: bool = False,
+        replay: Replay | None = None,
     ) -> None:
-        self.trial, self._qlog_totals = trial, qlog_totals
+        self.trial, self._qlog_totals, self._replay = trial, qlog_totals, replay
         self.scenario = Scenario.of(trial.cell)
-        self.network = Network(self.scenario, trial)
+        self.network = Network(
+            self.scenario, trial, list(replay.addresses.values()) if replay else ()
+        )
         names = {name: at for name, at in self.network.addresses.items() if name != "client"}
         self.certificates = certificates.issue(SCRATCH / "certificates", names)
         self.root = SCRATCH / "www"
         self.root.mkdir()
+        if replay:
+            self.serve_folder(replay.site.folder / "bodies")
+        self._forgotten: dict[str, int] = {}
         self.servers: dict[str, Process] = {}
         self._adapters = {"origin": self.scenario.origin} if serve_origin else {}
         if self.scenario.proxy:
@@ -92,6 +103,19 @@ class Lab:
             process.wait_until(functools.partial(self._is_tunnel_ready, process))
             self.tunnel_clients.append(process)
 
+    def serve_folder(self, folder: Path) -> None:
+        """In place of published files. A mount gets nginx past closed folders on the way."""
+        linux.mount(folder, self.root, flags=linux.MS_BIND)
+
+    def logged(self, host: str) -> list[LoggedRequest]:
+        """Its access log so far."""
+        return self._adapters[host].requests(folder_for(host))[self._forgotten.get(host, 0) :]
+
+    def forget_requests(self) -> None:
+        self._forgotten = {
+            h: len(each.requests(folder_for(h))) for h, each in self._adapters.items()
+        }
+
     def publish(self, name: str, size_bytes: int) -> TextFile:
         """Puts a seeded text file on the origin."""
         return write_text(self.root, name, size_bytes, self.trial.seed)
@@ -100,8 +124,7 @@ class Lab:
         """What its access log says of these paths. Call it last: it may stop the server."""
 
         def logged() -> list[LoggedRequest]:
-            log = self._adapters[host].requests(folder_for(host))
-            return [request for request in log if request.path in paths]
+            return [request for request in self.logged(host) if request.path in paths]
 
         deadline = time.monotonic() + self.scenario.round_trip_s + _LOG_DELAY_S
         while {request.path for request in logged()} != set(paths):
@@ -112,10 +135,12 @@ class Lab:
             time.sleep(0.005)
         return logged()
 
-    def start(self, host: str, name: str, command: Command) -> Process:
+    def start(
+        self, host: str, name: str, command: Command, descriptors: Mapping[int, int] | None = None
+    ) -> Process:
         environment = self.capture_environment(name) | dict(command.env)
         command = dataclasses.replace(command, env=environment)
-        return Process(name, command, self.network.hosts[host].network)
+        return Process(name, command, self.network.hosts[host].network, descriptors)
 
     def capture_environment(self, name: str) -> dict[str, str]:
         capture, folder = self.trial.options.capture, folder_for(name)
@@ -136,7 +161,11 @@ class Lab:
     def _targets(self, proxy: str) -> list[str]:
         """Where this proxy's tunnels lead."""
         hosts = [*(hop.host for hop in self.scenario.hops), "origin"]
-        return [self.network.addresses[hosts[hosts.index(proxy) + 1]]]
+        target = hosts[hosts.index(proxy) + 1]
+        return [
+            self.network.addresses[target],
+            *(self.network.aliases if target == "origin" else ()),
+        ]
 
     def _is_tunnel_ready(self, process: Process) -> bool:
         return process.is_asleep() and "UDP" in open_sockets(self.network.client)
@@ -156,6 +185,7 @@ class Lab:
             qlog_totals=self._qlog_totals,
             packet_bytes=self.trial.cell.get("inner_size"),
             tunnel=tunnel,
+            replay=self._replay,
             targets=self._targets(name) if tunnel else (),
         )
         binary = self.binary(server.program(self.scenario.stack))

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -54,8 +54,9 @@ class _Net(Mininet):  # type: ignore[misc]
 
 
 class Network:
-    def __init__(self, scenario: Scenario, trial: Trial) -> None:
-        self.scenario = scenario
+    def __init__(self, scenario: Scenario, trial: Trial, aliases: Sequence[str] = ()) -> None:
+        """`aliases` are further addresses of the host that answers the client."""
+        self.scenario, self.aliases = scenario, list(aliases)
         os.environ["PATH"] = f"{components.folders()['network'] / 'bin'}:{SYSTEM_PATH}"
         _silence_ipv6(None)
         backend, seed = trial.options.link, trial.seed
@@ -94,6 +95,7 @@ class Network:
             commands += [f"address add {each}/32 dev lo scope host" for each in self.tunnelled]
             commands += self._attach_commands(addresses.ACCESS_SWITCHES[0])
         else:
+            commands += [f"address add {each}/32 dev lo" for each in self._addresses_of(host)[1:]]
             for interface in host.intfList():
                 commands += self._bring_up(interface, interface, host.params["ip"])
         ip(host.network, commands)
@@ -102,7 +104,9 @@ class Network:
     def tunnelled(self) -> list[str]:
         """The addresses that lead into a tunnel on the client."""
         beyond = [*(hop.host for hop in self.scenario.hops[1:]), "origin"]
-        return [self.addresses[name] for name in beyond] if self.scenario.hops else []
+        return (
+            [self.addresses[name] for name in beyond] + self.aliases if self.scenario.hops else []
+        )
 
     def move_client(self, outage_s: float) -> None:
         """From the first access switch to the second, with a new address."""
@@ -142,7 +146,7 @@ class Network:
     def _addresses_of(self, host: Host) -> list[str]:
         if host is self.client:
             return [addresses.client_address(access) for access in addresses.ACCESS_SWITCHES]
-        return [host.params["ip"]]
+        return [host.params["ip"], *(self.aliases if host is self.front else ())]
 
 
 def _silence_ipv6(network: int | None) -> None:

@@ -41,17 +41,25 @@ def check_download(cell: Cell, options: Options) -> None:
     if streams > 1 and protocol not in client.multiplexes:
         raise Unsupported(f"{name} can't put several streams on one {protocol} connection")
 
-    front = scenario.front.program(scenario.stack).name if scenario.proxy else cell["server"]
-    if scenario.asked_cc and scenario.sender_cc(protocol) != scenario.asked_cc:
-        offered = " and ".join(scenario.front.quic_ccs(scenario.stack))
-        raise Unsupported(
-            f"{front}'s QUIC has no {scenario.asked_cc} in this stack, only {offered}"
-        )
+    check_sender_cc(cell)
     if cell.get("resume_session"):
         if not client.resumes_sessions:
             raise Unsupported(f"{name} gives no 0-RTT with evidence; aioquic and quiche do")
         if not scenario.front.accepts_early_data:
-            raise Unsupported(f"{front} takes no 0-RTT; Envoy, caddy and aioquic do")
+            raise Unsupported(f"{_front(cell)} takes no 0-RTT; Envoy, caddy and aioquic do")
+
+
+def check_sender_cc(cell: Cell) -> None:
+    scenario = Scenario.of(cell)
+    if scenario.asked_cc and scenario.sender_cc(cell["protocol"]) != scenario.asked_cc:
+        offered = " and ".join(scenario.front.quic_ccs(scenario.stack))
+        raise Unsupported(
+            f"{_front(cell)}'s QUIC has no {scenario.asked_cc} in this stack, only {offered}"
+        )
+
+
+def _front(cell: Cell) -> str:
+    return "envoy" if cell["topology"] == "proxy" else str(cell["server"])
 
 
 def network_programs(cell: Cell) -> list[Program]:

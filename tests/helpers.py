@@ -30,6 +30,7 @@ def one_trial(folder, name, trial=None, *, retry=True, **flags):
     (planned,) = make_plan([settings.request(experiment, texts)], options)
     assert planned.unsupported is None
     options, _ = prepare(options, list(experiment.programs(planned.cell)), may_install=False)
+    experiment.prepare(planned.cell)
     for _ in range(5 if retry else 1):
         with Attempt(experiment, planned.trial(1, options), folder) as attempt:
             outcome = attempt.outcome()

@@ -14,6 +14,11 @@ CLIENT_PORT = 2  # of an access switch
 CONTROLLER = ("127.0.0.1", 6653)
 
 
+def site_address(number: int) -> str:
+    """For a replayed site's origins, which all live on the host that answers the client."""
+    return f"10.0.0.{32 + number}"
+
+
 def client_address(access: int) -> str:
     """The client's address while it is on the first or the second access link."""
     return f"10.0.{access}.2"

@@ -47,10 +47,13 @@ class Campaign:
         require_root()
         folder.require_usable(self.out)
         options, programs = prepare(self.settings.options, self.programs, may_install)
+        inputs: dict[str, str] = {}
+        for planned in self.supported:
+            inputs |= planned.experiment.prepare(planned.cell)
         with folder.claim(self.out), Store(self.out, create=True) as store:
             experiments = [cells[0].experiment for cells in self.by_experiment().values()]
             store.begin(
-                provenance.settings(options, experiments, programs),
+                provenance.settings(options, experiments, programs) | inputs,
                 provenance.circumstances(command, self.settings.jobs),
                 self.plan,
             )

@@ -1,29 +1,65 @@
 """Chromium, driven by Puppeteer."""
 
+import json
+import shutil
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from hosts.content.certificates import Certificates
+from quiclab.lane import TEMPORARY
+from quiclab.process import Command
 from quiclab.programs import Program
 
 CHROMIUM = Program("chromium", "chromium", "chromium")
 NODE = Program("node", "puppeteer", "node", replaceable=False)
 SCRIPTS = Path(__file__).parent
+COMMON_FLAGS = ["--disable-component-update", "--disable-gpu"]
 
 _PROTOCOL_FLAGS = {
     "h1": ["--disable-quic", "--disable-http2"],
     "h2": ["--disable-quic"],
-    "h3": ["--enable-quic", "--origin-to-force-quic-on=*"],
+    "h3": ["--enable-quic"],
 }
 
 
-def flags(protocol: str, host: str, address: str, certificates: Certificates) -> list[str]:
+def flags(
+    protocol: str, addresses: Mapping[str, str], certificates: Certificates, *, forced: bool = True
+) -> list[str]:
+    """`addresses` are by origin, as HOST or HOST:PORT. Unless `forced`, h3 waits for Alt-Svc."""
+    hosts = {origin.partition(":")[0]: address for origin, address in addresses.items()}
+    ports = {origin if ":" in origin else f"{origin}:443": at for origin, at in addresses.items()}
+    rules = [f"MAP {origin} {address}:443" for origin, address in (ports | hosts).items()]
+    # Only a host that is named here may have a private authority over QUIC. Port 1 forces nothing.
+    quic_origins = "*" if forced else ",".join(f"{host}:1" for host in hosts)
     return [
         *_PROTOCOL_FLAGS[protocol],
+        *[f"--origin-to-force-quic-on={quic_origins}"] * (protocol == "h3"),
         # No other name resolves, so the browser's own traffic never reaches the link.
-        f"--host-resolver-rules=MAP {host} {address}, MAP * ~NOTFOUND",
+        f"--host-resolver-rules={', '.join(rules)}, MAP * ~NOTFOUND",
         # It takes no file of authorities. This accepts a certificate for our key and no other.
         f"--ignore-certificate-errors-spki-list={certificates.key_pin}",
         "--no-proxy-server",
-        "--disable-component-update",
-        "--disable-gpu",
+        *COMMON_FLAGS,
     ]
+
+
+def command(
+    script: str,
+    chromium: Path,
+    flags: list[str],
+    job: Mapping[str, Any],
+    folder: Path,
+    home: Path = TEMPORARY,
+) -> Command:
+    """For one of the scripts here. Its job is written to `folder`."""
+    node, scripts = NODE.path(), home / "scripts"
+    whole = {"modules": str(node), "chromium": str(chromium), "flags": flags, **job}
+    (folder / "job.json").write_text(json.dumps(whole, indent=1))
+    (folder / "job.json").chmod(0o644)
+    if not scripts.exists():  # a copy, since an unprivileged user may not be able to read ours
+        scripts.mkdir()
+        scripts.chmod(0o755)
+        for source in SCRIPTS.glob("*.mjs"):
+            shutil.copyfile(source, scripts / source.name).chmod(0o644)
+    return Command([node, scripts / script, folder / "job.json"], {"HOME": str(home)})

@@ -3,11 +3,13 @@
 The launcher uses this before anything is installed, so it needs only the standard library.
 """
 
+import atexit
 import functools
 import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -55,3 +57,16 @@ def ensure(names: Iterable[str], *, may_install: bool) -> None:
     print(f"quiclab: running {command}", file=sys.stderr, flush=True)
     if setup(missing):
         raise LabError("set-up failed; its last lines are above")
+
+
+def cache() -> Path:
+    """For what is slow to make and the same every time. It can be deleted."""
+    return folders()["python"].parent / "cache"
+
+
+@functools.cache
+def scratch() -> Path:
+    """For what this process prepares for its lanes. It goes when the process ends."""
+    folder = Path(tempfile.mkdtemp(prefix="quiclab-"))
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder

@@ -1,0 +1,50 @@
+"""What all figures share. The colours can be told apart with any kind of colour blindness."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import seaborn
+from matplotlib.figure import Figure as Canvas
+
+from analysis.labels import describe
+from analysis.results import CellResult
+from quiclab.experiment import Figure
+
+COLOURS = seaborn.color_palette("colorblind")
+PROTOCOL_COLOURS = {"h1": COLOURS[2], "h2": COLOURS[1], "h3": COLOURS[0]}
+_OTHER_COLOURS = [COLOURS[at] for at in (7, 4, 9, 3, 5, 8, 6)]
+_MARKERS = "osD^vP*X"
+_DASHES = ("-", "--", "-.", ":")
+
+
+@dataclass(frozen=True)
+class Drawing:
+    figure: Figure
+    canvas: Canvas
+    caption: str
+
+
+@dataclass(frozen=True)
+class Style:
+    colour: Any
+    marker: str
+    dashes: Any
+
+
+def by_label(cells: Sequence[CellResult], columns: Sequence[str]) -> dict[str, list[CellResult]]:
+    groups: dict[str, list[CellResult]] = {}
+    for cell in cells:
+        groups.setdefault(describe(cell.factors, columns), []).append(cell)
+    return groups
+
+
+def styles(cells: Sequence[CellResult], hue: Sequence[str]) -> dict[str, Style]:
+    """A protocol has one colour everywhere; its clients differ in marker and dashes."""
+    found: dict[str, Style] = {}
+    for index, (label, group) in enumerate(by_label(cells, hue).items()):
+        protocol = group[0].factors.get("protocol") if "protocol" in hue else None
+        colour = PROTOCOL_COLOURS.get(str(protocol), _OTHER_COLOURS[index % len(_OTHER_COLOURS)])
+        same = sum(style.colour == colour for style in found.values())
+        found[label] = Style(colour, _MARKERS[same % len(_MARKERS)], _DASHES[same % len(_DASHES)])
+    return found

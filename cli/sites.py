@@ -1,0 +1,33 @@
+"""The command that brings a user's own page."""
+
+from collections.abc import Sequence
+
+from cli.flags import Parser
+from hosts.content.sites import library
+from hosts.content.sites.sources import import_site
+from quiclab import units
+from quiclab.errors import BadInput
+from quiclab.experiment import parse_flag
+from quiclab.folder import require_writable
+
+
+def import_(arguments: Sequence[str]) -> int:
+    parser = Parser("import-site", "Stores a page, so that --site NAME can replay it.")
+    parser.add_argument("source", metavar="SOURCE", help="a folder, a HAR, a WARC or a URL")
+    parser.add_argument("--name", required=True)
+    parser.add_argument("--page", help="a HAR page's number or id, a WARC's URL, a folder's file")
+    parser.add_argument("--insecure", action="store_true", help="accept any certificate at the URL")
+    parser.add_argument("--replace", action="store_true", help="replace a site of that name")
+    parsed, _ = parser.read(arguments)
+    name = parse_flag("name", parsed.name, library.parse_name)
+    folder = library.folder_of(name)
+    require_writable(folder.parent)
+    if folder.exists() and not parsed.replace:
+        raise BadInput(f"--name {name}: that site exists; add --replace, or take another name")
+    site = import_site(parsed.source, folder, parsed.page, insecure=parsed.insecure)
+    size = units.format_size(site.size_bytes)
+    print(f"{name}: {len(site.resources)} requests, {len(site.origins)} origins, {size}")
+    for note in site.notes:
+        print(f"Note: {note}")
+    print(f"It starts at {site.start_url}, and is kept in {folder}")
+    return 0

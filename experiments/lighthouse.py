@@ -1,0 +1,101 @@
+"""A Lighthouse audit over the lab's link, with no simulated throttling."""
+
+if __name__ == "__main__":
+    from _launch import launch
+
+    launch(__file__)
+
+import dataclasses
+
+from hosts.content.sites import library
+from quiclab.errors import TrialFailed, Unsupported
+from quiclab.experiment import Experiment, Factor, Figure, Metric, Preset
+from quiclab.trial import Cell, Cost, Trial
+from testbed import pages
+
+FORM_FACTOR = Factor.among(
+    "form-factor", ("mobile", "desktop"), "mobile", "Lighthouse's screen and scoring curves"
+)
+QUIET_S = 11  # for which Lighthouse watches a page that has loaded
+
+# Saif et al. added delay and loss to what the server sends, on a path with a 43 ms round trip.
+PATH = {"rate": "2.53", "delay": "21.5"}
+SAIF = PATH | {"stack": "published", "study": "saif"}
+ADDED_DELAYS_MS = (0, 100, 200, 300, 400, 600, 800, 1000)
+
+
+def audit(trial: Trial) -> None:
+    if not library.find(trial.cell["site"]).has_bodies:
+        raise Unsupported("a recording without bodies shows Lighthouse nothing")
+    limit_ms = 1000 * (trial.options.timeout_s + 2 * QUIET_S)  # the trial's own comes first
+    job = {"form_factor": trial.cell["form_factor"], "limit_ms": limit_ms, "wait_s": QUIET_S}
+    result = pages.load_page(trial, "lighthouse.mjs", **job)
+    if result.get("score") is None:
+        raise TrialFailed("Lighthouse gave no score; client/lighthouse.json says why")
+    trial.record(
+        score=100 * result["score"],
+        tti_s=pages.seconds(result, "tti"),
+        tbt_s=pages.seconds(result, "tbt"),
+    )
+
+
+def cost(cell: Cell) -> Cost:
+    load = pages.cost(cell)
+    return dataclasses.replace(
+        load, measured_s=load.measured_s + QUIET_S, setup_cpu_s=load.setup_cpu_s + 2
+    )
+
+
+EXPERIMENT = Experiment(
+    name="lighthouse",
+    summary="How does Lighthouse score a page?",
+    factors=[*pages.FACTORS, FORM_FACTOR],
+    presets={
+        "demo": Preset([{**PATH, "loss-down": "0,3"}], runs=5),
+        "paper": Preset(
+            [
+                {
+                    **SAIF,
+                    "delay-down": ",".join(f"{21.5 + ms}" for ms in ADDED_DELAYS_MS),
+                    "loss-down": "0",
+                },
+                {**SAIF, "delay-down": "321.5", "loss-down": "0,0.2,0.4,0.6,0.8,1,1.2,1.4"},
+            ],
+            runs=5,
+        ),
+    },
+    trial=audit,
+    metrics=[
+        Metric("score", "Lighthouse 12's performance score"),
+        Metric("score_v6", "Lighthouse 6's performance score"),  # derived on reading
+        Metric("tti_s", "Time to Interactive (s)"),
+        Metric("tbt_s", "Total Blocking Time (s)"),
+        *pages.METRICS,
+    ],
+    figures=[
+        *(
+            Figure(
+                f"{y}-by-{x}",
+                f"{title} by {cause}",
+                "points",
+                y,
+                x,
+                optional=x[0] == "d" or y != "score",
+            )
+            for x, cause in (("loss_down_pct", "loss"), ("delay_down_ms", "delay"))
+            for y, title in (
+                ("score", "Score"),
+                ("score_v6", "Version 6 score"),
+                ("speed_index_s", "Speed Index"),
+                ("lcp_s", "LCP"),
+            )
+        ),
+        *pages.FIGURES,
+    ],
+    table=["fcp_s", "speed_index_s", "lcp_s", "tti_s", "tbt_s", "cls"],
+    compared=["speed_index_s", "lcp_s"],
+    check=pages.check,
+    prepare=pages.prepare,
+    programs=pages.programs,
+    cost=cost,
+)

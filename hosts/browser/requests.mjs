@@ -1,0 +1,61 @@
+// What the browser asked for, from the DevTools protocol's messages.
+import { require, save } from "./common.mjs";
+
+const EVENTS = /^(Page|Network)\./;
+
+// Puppeteer's own session already hears them; a second one would double the browser's work.
+export function listen(page) {
+  const messages = [];
+  page._client().on("*", (method, params) => {
+    if (EVENTS.test(String(method))) messages.push({ method, params });
+  });
+  return messages;
+}
+
+export async function saveHar(messages) {
+  const { harFromMessages } = await import(require.resolve("chrome-har"));
+  save("page.har", harFromMessages(messages));
+}
+
+// Times are seconds on the monotonic clock.
+export function requestsIn(messages) {
+  const all = [];
+  const latest = new Map();
+  const answer = (request, response, at) =>
+    Object.assign(request, {
+      status: response.status,
+      protocol: response.protocol,
+      answered_at: at,
+      transfer_bytes: response.encodedDataLength,
+      is_cached: request.is_cached || Boolean(response.fromDiskCache || response.fromServiceWorker),
+    });
+  for (const { method, params } of messages) {
+    const request = latest.get(params?.requestId);
+    if (method === "Network.requestWillBeSent") {
+      if (request && params.redirectResponse)
+        answer(request, params.redirectResponse, params.timestamp).ended_at = params.timestamp;
+      const { url, method: verb } = params.request;
+      const sent = { url, method: verb, started_at: params.timestamp, decoded_bytes: 0 };
+      latest.set(params.requestId, sent);
+      if (url.startsWith("https://") && !url.includes("//nowhere.invalid")) all.push(sent);
+    } else if (!request) continue;
+    else if (method === "Network.requestServedFromCache") request.is_cached = true;
+    else if (method === "Network.responseReceived") answer(request, params.response, params.timestamp);
+    else if (method === "Network.dataReceived") request.decoded_bytes += params.dataLength;
+    else if (method === "Network.loadingFinished")
+      Object.assign(request, { ended_at: params.timestamp, transfer_bytes: params.encodedDataLength });
+    else if (method === "Network.loadingFailed")
+      Object.assign(request, { ended_at: params.timestamp, error: params.errorText || "blocked" });
+  }
+  return all;
+}
+
+// At most twelve of a trace's screenshots, from the first change to the last.
+export function filmstrip(frames, startMs) {
+  const step = Math.max(1, (frames.length - 1) / 11);
+  const kept = frames.filter((_, at) => at === 0 || Math.floor(at / step + 1e-9) > Math.floor((at - 1) / step + 1e-9));
+  return kept.map((frame) => [
+    (frame.getTimeStamp() - startMs) / 1000,
+    frame.getImage().toString("base64"),
+  ]);
+}

@@ -1,0 +1,1 @@
+"""Web sites to replay: our generated ones, and those that users import."""

@@ -1,0 +1,123 @@
+"""Reads HTTP Archive files as browsers and tools really write them."""
+
+import base64
+import binascii
+import datetime
+import json
+import math
+import re
+from typing import Any
+
+from hosts.content.sites.recording import Exchange
+from quiclab.errors import BadInput
+
+
+def read(data: bytes, page: str | None) -> tuple[list[Exchange], list[str]]:
+    """One page's exchanges in order of time, and notes. `page` is its id, title or number."""
+    try:
+        log = _object(_object(json.loads(data)).get("log"))
+    except (ValueError, RecursionError) as error:
+        raise BadInput(f"it is not JSON, or is cut short ({error})") from None
+    entries = [each for each in _list(log.get("entries")) if isinstance(each, dict)]
+    if not entries:
+        raise BadInput("it has no entries")
+    titles = {
+        str(each.get("id")): each.get("title") for each in map(_object, _list(log.get("pages")))
+    }
+    used = dict.fromkeys(str(each["pageref"]) for each in entries if each.get("pageref"))
+    ids = [each for each in titles | used if each in used] or ["None"]
+    chosen = ids[0]
+    if page is not None:
+        named = [
+            each for at, each in enumerate(ids, 1) if page in (each, titles.get(each), str(at))
+        ]
+        if not named:
+            raise BadInput(f"it has no page {page}; its pages are {', '.join(ids[:20])}")
+        chosen = named[0]
+    notes = [f"This is '{chosen}', one of {len(ids)} pages; --page picks another."] * (len(ids) > 1)
+    # An entry of no page goes with the only one.
+    own = [each for each in entries if len(ids) == 1 or str(each.get("pageref")) == chosen]
+    return sorted(map(_exchange, own), key=lambda each: each.started_s), notes
+
+
+def _object(value: object) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def _list(value: object) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def _number(value: object) -> float | None:
+    """None for -1, which means unknown, and for what is no number."""
+    try:
+        number = float(value)  # type: ignore[arg-type]
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return number if 0 <= number < math.inf else None
+
+
+def _exchange(entry: dict[str, Any]) -> Exchange:
+    request, response = _object(entry.get("request")), _object(entry.get("response"))
+    content = _object(response.get("content"))
+    headers = {
+        str(header.get("name")).lower(): str(header.get("value"))
+        for header in map(_object, _list(response.get("headers")))
+    }
+    for name, value in (
+        ("content-type", content.get("mimeType")),
+        ("location", response.get("redirectURL")),
+    ):
+        if value and value != "x-unknown":
+            headers.setdefault(name, str(value))
+    try:
+        started_s = datetime.datetime.fromisoformat(str(entry.get("startedDateTime"))).timestamp()
+    except (ValueError, OverflowError):
+        started_s = 0.0
+    return Exchange(
+        url=str(request.get("url")),
+        method=str(request.get("method", "GET")).upper(),
+        status=int(_number(response.get("status")) or 0),
+        headers=headers,
+        body=_body(content, headers),
+        size_bytes=int(_size(response, content, headers)),
+        upload_bytes=int(_number(request.get("bodySize")) or 0),
+        started_s=started_s,
+        ended_s=started_s + (_number(entry.get("time")) or 0) / 1000,
+        initiator=_initiator(entry.get("_initiator")),
+    )
+
+
+def _body(content: dict[str, Any], headers: dict[str, str]) -> bytes | None:
+    text = content.get("text")
+    if not isinstance(text, str) or not text:
+        return None
+    if str(content.get("encoding")).lower() == "base64":
+        try:
+            return base64.b64decode(text + "==")
+        except (binascii.Error, ValueError):
+            return None
+    # The recorder has decoded the text, so its old character set no longer holds.
+    if not text.isascii() and "content-type" in headers:
+        kind = re.sub(r";\s*charset=[^;]*", "", headers["content-type"], flags=re.IGNORECASE)
+        headers["content-type"] = f"{kind}; charset=utf-8"
+    return text.encode(errors="replace")
+
+
+def _size(response: dict[str, Any], content: dict[str, Any], headers: dict[str, str]) -> float:
+    """Of the body on the wire, from the best source that knows."""
+    if (body := _number(response.get("bodySize"))) is not None:
+        return body
+    if (whole := _number(response.get("_transferSize"))) is not None:
+        return max(0, whole - (_number(response.get("headersSize")) or 0))
+    if (declared := _number(headers.get("content-length"))) is not None:
+        return declared
+    return max(0, (_number(content.get("size")) or 0) - (_number(content.get("compression")) or 0))
+
+
+def _initiator(value: object) -> str | None:
+    if isinstance(value, str):
+        return value
+    frames = _list(_object(_object(value).get("stack")).get("callFrames"))
+    urls = [_object(each).get("url") for each in (value, *frames)]
+    return next((str(url) for url in urls if url), None)

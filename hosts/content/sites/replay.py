@@ -1,0 +1,64 @@
+"""A site as nginx's template needs it. A recording's text reaches it only escaped."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urlsplit
+
+from hosts.content.sites.site import Resource, Site
+
+_LONGEST_PATTERN = 3900  # nginx reads words of up to 4096 bytes
+
+
+@dataclass(frozen=True)
+class Replay:
+    site: Site
+    addresses: Mapping[str, str]  # for each origin; one of its own, or browsers would share
+    advertises_h3: bool
+
+    def patterns(self) -> list[tuple[str, str]]:
+        """(regular expression, resource). Those after the exact ones take any query."""
+        exact = []
+        loose: dict[str, str] = {}
+        for number, resource in enumerate(self.site.resources):
+            url = urlsplit(resource.url)
+            start = f"{resource.repeat or ''} {resource.method} {self.addresses[url.netloc]} "
+            target = resource.url.removeprefix(f"https://{url.netloc}")
+            exact.append((_pattern(start + target, "$"), str(number)))
+            loose.setdefault(_pattern(start + url.path, "([?]|$)"), f"{number}/inexact")
+        return exact + list(loose.items())
+
+    def locations(self) -> list[dict[str, Any]]:
+        return [
+            {"status": int(each.status), "file": _digest(each), "headers": self._headers(each)}
+            for each in self.site.resources
+        ]
+
+    def _headers(self, resource: Resource) -> list[tuple[str, str]]:
+        headers = dict(resource.headers)
+        if "html" in headers.get("content-type", ""):
+            headers["content-security-policy"] = "upgrade-insecure-requests"
+        if self.advertises_h3:
+            headers["alt-svc"] = 'h3=":443"; ma=86400'
+        return [(_quoted(name), _quoted(value)) for name, value in headers.items()]
+
+
+def _digest(resource: Resource) -> str:
+    return re.sub(r"[^0-9a-f]", "", resource.body)
+
+
+def _pattern(text: str, ending: str) -> str:
+    """Letters, digits and hexadecimal escapes only. A very long one matches by its beginning."""
+    escaped = "".join(
+        chr(byte) if bytes([byte]).isalnum() else f"\\x{byte:02x}" for byte in text.encode()
+    )
+    if len(escaped) > _LONGEST_PATTERN:
+        return "^" + re.sub(r"\\(x.?)?$", "", escaped[:_LONGEST_PATTERN])
+    return f"^{escaped}{ending}"
+
+
+def _quoted(text: str) -> str:
+    """nginx has no escape for $, so a variable holds one."""
+    escaped = re.sub(r'["\\]', r"\\\g<0>", re.sub(r"[^ -~]", "", text)).replace("$", "${dollar}")
+    return f'"{escaped}"' if len(escaped) <= _LONGEST_PATTERN else '""'
