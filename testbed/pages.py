@@ -151,13 +151,14 @@ def _record_requests(lab: Lab, site: Site, result: Mapping[str, Any], allowed: s
     unknown_hosts = [each["url"] for each in requests if "NOT_RESOLVED" in each.get("error", "")]
     missing = [each.path for each in served if not each.resource] + unknown_hosts
     sent = (site.resources[int(e.resource.partition("/")[0])] for e in found if e.status != 304)
-    answered = [each for each in requests if "protocol" in each]
+    # For a response that it has only revalidated, the browser names the first visit's protocol.
+    answered = lab.logged(lab.scenario.front_name)
     lab.trial.note(missing=[url[:200] for url in missing[:50]], site_notes=site.notes)
     lab.trial.record(
         requests=len(served),
         body_bytes=sum(resource.size_bytes for resource in sent),
         transfer_bytes=sum(each.get("transfer_bytes", 0) for each in requests),
-        h3_requests_pct=100 * sum(e["protocol"] == "h3" for e in answered) / max(len(answered), 1),
+        h3_requests_pct=100 * sum(e.protocol == "h3" for e in answered) / max(len(answered), 1),
         missing_requests=len(missing),
         inexact_requests=sum("/" in each.resource for each in found),
     )
