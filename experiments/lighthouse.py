@@ -51,7 +51,7 @@ EXPERIMENT = Experiment(
     summary="How does Lighthouse score a page?",
     factors=[*pages.FACTORS, FORM_FACTOR],
     presets={
-        "demo": Preset([{**PATH, "loss-down": "0,3"}], runs=5),
+        "demo": Preset([{**PATH, "delay-down": "321.5", "loss-down": "1.4"}], runs=6),
         "paper": Preset(
             [
                 {

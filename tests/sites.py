@@ -1,0 +1,22 @@
+"""Recordings that the tests make."""
+
+import json
+
+_TYPES = {"css": "text/css", "js": "text/javascript", "png": "image/png"}
+
+
+def entry(url, text=None, *, status=200, size=0, at=0, headers=(), method="GET"):
+    content = {"mimeType": _TYPES.get(url.rpartition(".")[2], "text/html"), "text": text}
+    listed = [{"name": name, "value": value} for name, value in dict(headers).items()]
+    return {
+        "startedDateTime": f"2020-01-01T00:00:{at:02}Z",
+        "time": 100,
+        "request": {"method": method, "url": url},
+        "response": {"status": status, "headers": listed, "content": content, "bodySize": size},
+    }
+
+
+def write_har(folder, *entries):
+    path = folder / "recording.har"
+    path.write_text(json.dumps({"log": {"entries": entries}}))
+    return path
