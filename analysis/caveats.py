@@ -44,6 +44,13 @@ def caveats(experiment: ExperimentResult) -> list[str]:
             shares.append(f"{column} ({span})")
     if shares:
         found.append(f"Times with a move include the harness's {' and '.join(shares)}.")
+    if "player" in experiment.description["factors"] and any(
+        cell.factors.get("handover") == "break" for cell in experiment.measured
+    ):
+        found.append(
+            "Chromium doesn't migrate on Linux, so a handover measures the player's retry over a "
+            "new connection, for h3 too."
+        )
     if any(map(_peaks_above_the_link, experiment.measured)):
         found.append(
             "A peak above the link's rate is a backlog that a resent packet released: goodput "

@@ -13,7 +13,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from analysis import page_figures
+from analysis import page_figures, share_figures
 from analysis.drawing import Drawing, Style, by_label, styles
 from analysis.groups import alike
 from analysis.labels import describe, distinguishing, format_value, name_of
@@ -24,7 +24,12 @@ from quiclab.trial import Status
 
 MOST_PANELS = 18
 
-_OTHER_KINDS = {"filmstrip": page_figures.filmstrip, "waterfall": page_figures.waterfall}
+_OTHER_KINDS = {
+    "filmstrip": page_figures.filmstrip,
+    "waterfall": page_figures.waterfall,
+    "shares": share_figures.shares,
+    "stacked": share_figures.stacked,
+}
 
 
 def draw_all(store: Store, experiment: ExperimentResult) -> Iterator[Drawing]:
@@ -82,7 +87,7 @@ class _Painter:
         shown = {cell for group in self.panels.values() for cell in group}
         self.cells = [cell for cell in cells if cell in shown]
         self.styles = styles(self.cells, self.hue)
-        self.is_marked = False
+        self.is_marked = self.has_stalls = False
 
     def _facets(self, rest: list[dict[str, Any]]) -> list[str]:
         columns = [column for column in distinguishing(rest) if column in self.experiment.columns]
@@ -119,6 +124,7 @@ class _Painter:
         else:
             caption = f"For each cell, the trial with the median {self.experiment.metric}."
             caption += f" A vertical line marks the {self.figure.mark}." * self.is_marked
+            caption += " Shaded spans are stalls." * self.has_stalls
         if len(self.panels) > MOST_PANELS:
             caption += f" These are the first {MOST_PANELS} of {len(self.panels)} panels."
         cells = self.cells
@@ -265,6 +271,11 @@ class _Painter:
                     color=style.colour,
                     linestyle=style.dashes if len(lines) == 1 else "-",
                     linewidth=1.5 if len(lines) == 1 else 0.6,
+                )
+            for start_s, length_s in self.store.attachment(trial.trial, "stalls"):
+                self.has_stalls = True
+                axes.axvspan(
+                    start_s, start_s + length_s, color=style.colour, alpha=0.2, linewidth=0
                 )
             events = self.store.evidence(trial.trial).get("events", {})
             if self.figure.mark in events:

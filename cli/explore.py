@@ -7,7 +7,7 @@ from cli.flags import Parser
 from experiments.campaigns import settings
 from quiclab import folder
 from quiclab.errors import BadInput, Unsupported
-from quiclab.experiment import Factor, applicable
+from quiclab.experiment import Factor, applicable, with_implied
 from quiclab.lane import KEPT, in_lane, require_root
 from quiclab.trial import Cell, Trial, Value
 from testbed import factors, interactive, machine, planning
@@ -59,9 +59,10 @@ def _parser(command: str, description: str, usage: str) -> Parser:
 
 def _one_cell(texts: Mapping[str, str]) -> Cell:
     cell: dict[str, Value] = {}
+    chosen, *more = with_implied({factor.name: factor for factor in _FACTORS}, {}, texts)
     for factor in _FACTORS:
-        value, *others = factor.values(texts.get(factor.name, factor.default))
-        if others:
+        value, *others = factor.values(chosen[factor.name])
+        if others or (more and factor.implies):
             raise BadInput(f"--{factor.name} {texts[factor.name]}: give one value for one network")
         cell[factor.column] = value
     return applicable(_FACTORS, cell) | ({"handover": "none"} if cell["switches"] == "yes" else {})
@@ -77,10 +78,12 @@ def _in_lab(texts: Mapping[str, str], no_setup: bool, work: Callable[[Trial], in
         raise BadInput("--capture needs a place for its files; add --out DIR")
     programs = planning.network_programs(cell)
     machine.check_named_programs(chosen.options, programs)
+    options = machine.choose_link(chosen.options, [cell])
     require_root()
     if chosen.out:
         folder.require_writable(chosen.out)
-    options, _ = machine.prepare(chosen.options, programs, not no_setup)
+    options, _ = machine.prepare(options, programs, not no_setup)
+    machine.warn_of_rates(options, [cell])
 
     def work_and_keep() -> int:
         try:

@@ -8,4 +8,6 @@ NAMES = (
     "page_load",
     "lighthouse",
     "throughput",
+    "video",
+    "fairness",
 )

@@ -18,18 +18,7 @@ LIU: Grid = {
     **factors.LIU_PATHS,
 }
 
-# One condition at a time leaves this path. The study gives no list of delays, so those are ours:
-# 25, 50, 100 and 200 ms added at each end.
-GALLIGAN = {
-    "protocol": "h1,h2,h3",
-    "size": "2MB",
-    "rate": "50",
-    "delay": "11.5",
-    "loss-down": "0",
-    "stack": "published",
-    "study": "galligan",
-}
-GALLIGAN_CHANGES = {"rate": "1,5,10,25,50", "loss-down": "1,2,3", "delay": "36.5,61.5,111.5,211.5"}
+GALLIGAN = factors.GALLIGAN_PATH | {"size": "2MB"}
 
 
 def fetch(trial: Trial) -> None:
@@ -54,7 +43,8 @@ EXPERIMENT = Experiment(
         ),
         "paper": Preset([LIU], runs=10),
         "galligan": Preset(
-            [{**GALLIGAN, name: values} for name, values in GALLIGAN_CHANGES.items()], runs=30
+            [{**GALLIGAN, name: values} for name, values in factors.GALLIGAN_CHANGES.items()],
+            runs=30,
         ),
     },
     trial=fetch,

@@ -32,6 +32,7 @@ class Fetch:
     migrate: bool = True
     session: Path | None = None  # resume from this file if it exists, and save to it
     qlog: bool = False
+    shows_headers: bool = False  # curl puts the response's in its log
 
     def url(self, path: str) -> str:
         return f"https://{self.host}{path}"

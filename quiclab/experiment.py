@@ -1,6 +1,7 @@
 """What an experiment declares. Its flags, sweep-file keys and columns all derive from this."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, Self
 
@@ -25,6 +26,8 @@ class Factor:
     bare: str | None = None  # what the flag means without a value
     applies: Callable[[Cell], bool] | None = None  # where it doesn't, it is unset
     refines: str | None = None  # giving that factor also drops a preset's values for this one
+    # For each value, what it stands for in other factors, unless the user gives those.
+    implies: Mapping[str, Mapping[str, str]] = field(default_factory=dict, hash=False)
 
     @classmethod
     def among(
@@ -47,6 +50,27 @@ class Factor:
         if not all(word.strip() for word in words):
             raise BadInput(f"--{self.name} {text}: a value is missing from this list")
         return list(dict.fromkeys(parse_flag(self.name, word, self.parse) for word in words))
+
+
+def layered(factors: Mapping[str, Factor], *layers: Mapping[str, Any]) -> dict[str, Any]:
+    """Texts by flag name: the defaults, then each layer over those before it."""
+    texts: dict[str, Any] = {name: factor.default for name, factor in factors.items()}
+    for layer in layers:
+        refined = {name: each.default for name, each in factors.items() if each.refines in layer}
+        texts |= refined | dict(layer)
+    return texts
+
+
+def with_implied(
+    factors: Mapping[str, Factor], preset: Mapping[str, Any], given: Mapping[str, str]
+) -> Iterator[dict[str, Any]]:
+    """`layered`, once for each value of the factors that stand for others."""
+    texts = layered(factors, preset, given)
+    names = [name for name, each in factors.items() if each.implies and texts[name]]
+    for picks in itertools.product(*(factors[name].values(texts[name]) for name in names)):
+        chosen = dict(zip(names, map(str, picks), strict=True))
+        implied = (factors[name].implies.get(value, {}) for name, value in chosen.items())
+        yield layered(factors, preset, *implied, given) | chosen
 
 
 def applicable(factors: Iterable[Factor], cell: Cell) -> dict[str, Value]:

@@ -1,4 +1,4 @@
-"""Reading one netlink message, for the two places that can't wait for a library to load."""
+"""Reading one netlink message, for the places that can't wait for a library to load."""
 
 import struct
 

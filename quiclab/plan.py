@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from quiclab.errors import BadInput, Unsupported, suggest
-from quiclab.experiment import Experiment, Per, applicable
+from quiclab.experiment import Experiment, Per, applicable, with_implied
 from quiclab.trial import Cell, Options, Trial, Value
 
 MAX_TRIALS = 1_000_000
@@ -87,10 +87,9 @@ def _grids(request: Request) -> Iterator[list[list[Value]]]:
         if name not in factors:
             raise BadInput(f"{experiment.name} has no factor {name}; {suggest(name, factors)}")
 
-    for grid in preset_grids:
-        texts = {name: factor.default for name, factor in factors.items()}
-        kept = {name: grid[name] for name in grid if factors[name].refines not in request.values}
-        chosen: dict[str, str | Per | None] = {**texts, **kept, **request.values}
+    for chosen in (
+        each for grid in preset_grids for each in with_implied(factors, grid, request.values)
+    ):
         dependent = {name: per for name, per in chosen.items() if isinstance(per, Per)}
         lists = {
             name: factors[name].values(text)

@@ -64,6 +64,11 @@ def duration_s(text: str) -> float:
     return duration
 
 
+def seconds(text: str) -> float:
+    """A duration, for flags where a bare number can only mean seconds."""
+    return duration_s(text if _split(text)[1] else f"{text.strip()}s")
+
+
 def limit_s(text: str) -> float:
     limit = float(_scaled(text, _MICROSECONDS, "s", "300s or 5min") / 10**6)
     if not 0 < limit <= 86_400:

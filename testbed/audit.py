@@ -15,6 +15,9 @@ from quiclab.lane import KEPT, SCRATCH, process_ids
 from quiclab.process import Priority, is_below, prioritise
 from quiclab.trial import Cost, Trial
 from testbed.network import Network
+from testbed.probe import Probe
+from testbed.sampler import Sampler
+from topologies.link.userspace import restart_clock
 from topologies.nodes import read_net
 
 
@@ -65,8 +68,17 @@ def judge(audit: Mapping[str, Any]) -> list[str]:
 class Audit:
     """Make it before the client starts, `open` it at the first packet, `close` it at the last."""
 
-    def __init__(self, trial: Trial, network: Network, *, has_browser: bool = False) -> None:
+    def __init__(
+        self,
+        trial: Trial,
+        network: Network,
+        probe: Probe | None = None,
+        *,
+        has_browser: bool = False,
+    ) -> None:
         self._trial, self._network, self._has_browser = trial, network, has_browser
+        restart_clock()  # an earlier visit has started it
+        self._sampler = Sampler(network, probe.sender if probe else lambda: None)
         self._links_before = self._link_counters()
         self._stray_before = self._stray_drops()
         self._opened: _Snapshot | None = None
@@ -78,16 +90,20 @@ class Audit:
         self._first_packet_at = first_packet_at
         self._unwatched_s = time.monotonic() - first_packet_at
         self._opened = _snapshot()
+        self._sampler.start()
 
-    def open_now(self) -> None:
-        """For a client that waits to be told to begin."""
-        raise_priority(Priority.YOUNG_TRIAL)
+    def open_now(self, priority: Priority) -> float:
+        """For clients that wait to be told to begin. Returns the moment that times count from."""
+        raise_priority(priority)
         self._opened = _snapshot()
         self._first_packet_at = self._opened.at
+        self._sampler.start()
+        return self._opened.at
 
     def close(self) -> None:
         if self._closed is None:
             self._closed = _snapshot()
+            self._sampler.stop()
             self._memory_bytes = _memory_bytes()
 
     def report(self) -> None:
@@ -99,6 +115,7 @@ class Audit:
         self._trial.note(links=links)
         if self._opened is None or self._closed is None:
             return  # no packet was sent, so there was nothing to disturb
+        self._sampler.record(self._trial, self._first_packet_at)
         span_s = self._closed.at - self._first_packet_at
         used = {
             thread: now.less(self._opened.threads.get(thread))

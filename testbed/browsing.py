@@ -8,8 +8,8 @@ from typing import Any
 
 from hosts import browser
 from quiclab.errors import TimedOut, TrialFailed
-from quiclab.process import PATIENCE_S, Priority, folder_for, prioritise
-from testbed.audit import Audit, drop_priority, raise_priority
+from quiclab.process import PATIENCE_S, Priority, Process, folder_for, prioritise
+from testbed.audit import Audit, drop_priority
 from testbed.lab import Lab
 from testbed.probe import Probe
 
@@ -78,9 +78,7 @@ def timed(
     audit = Audit(trial, lab.network, has_browser=True)
     with Probe(lab.network, ()) as probe:
         try:
-            audit.open_now()
-            started_at = time.monotonic()
-            raise_priority(Priority.LONG_TRIAL)
+            started_at = audit.open_now(Priority.LONG_TRIAL)
             prioritise(0, Priority.YOUNG_TRIAL)
             trial.begin()
             visit.go_on()

@@ -1,36 +1,14 @@
 """The factors and metrics that experiments share."""
 
-from collections.abc import Callable
-
 from hosts.clients import CLIENTS
 from hosts.servers import SERVERS
 from hosts.stacks import PUBLISHED
 from quiclab import units
 from quiclab.experiment import Factor, Figure, Metric, Per
-from quiclab.trial import Cell, Value
-from testbed import tunnel
+from quiclab.trial import Cell
+from testbed import links, tunnel
 
 PROTOCOLS = ("h1", "h2", "h3")
-
-
-def _per_direction(
-    name: str, unit: str, parse: Callable[[str], Value], default: str, about: str
-) -> list[Factor]:
-    ways = {"down": "towards the client", "up": "from the client"}
-    return [
-        Factor(name, f"{name}{unit}", parse, default, about),
-        *(
-            Factor(
-                f"{name}-{way}",
-                f"{name}_{way}{unit}",
-                parse,
-                None,
-                f"the same, {meaning} only",
-                refines=name,
-            )
-            for way, meaning in ways.items()
-        ),
-    ]
 
 
 def _optional_rate(text: str) -> float | None:
@@ -52,12 +30,7 @@ NETWORK = [
         "baseline",
         "direct, through Envoy, or through a tunnel",
     ),
-    *_per_direction("rate", "_mbit", units.rate_mbit, "10", "Mbit/s, or with a unit: 800kbit"),
-    *_per_direction("delay", "_ms", units.delay_ms, "25", "ms one way, in each direction"),
-    *_per_direction("loss", "_pct", units.percent, "0", "per cent, in each direction"),
-    *_per_direction(
-        "queue", "", units.queue, "200ms", "the bottleneck's buffer: 200ms, 100p, 64KB"
-    ),
+    *links.FACTORS,
     Factor(
         "backhaul-rate",
         "backhaul_rate_mbit",
@@ -139,6 +112,18 @@ LIU_PATHS = {
     "delay": "0,25,50",
     "stack": "published",
 }
+
+# One condition at a time leaves Galligan's path. That study gives no list of delays, so those are
+# ours: 25, 50, 100 and 200 ms added at each end.
+GALLIGAN_PATH = {
+    "protocol": "h1,h2,h3",
+    "rate": "50",
+    "delay": "11.5",
+    "loss-down": "0",
+    "stack": "published",
+    "study": "galligan",
+}
+GALLIGAN_CHANGES = {"rate": "1,5,10,25,50", "loss-down": "1,2,3", "delay": "36.5,61.5,111.5,211.5"}
 
 PROGRESS_FIGURE = Figure(
     "progress",

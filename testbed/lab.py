@@ -39,24 +39,29 @@ class Lab:
         serve_origin: bool = True,
         qlog_totals: bool = False,
         replay: Replay | None = None,
+        folder: Path | None = None,
     ) -> None:
         self.trial, self._qlog_totals, self._replay = trial, qlog_totals, replay
         self.scenario = Scenario.of(trial.cell)
         self.network = Network(
             self.scenario, trial, list(replay.addresses.values()) if replay else ()
         )
-        names = {name: at for name, at in self.network.addresses.items() if name != "client"}
+        names = {
+            name: at for name, at in self.network.addresses.items() if not name.startswith("client")
+        }
         self.certificates = certificates.issue(SCRATCH / "certificates", names)
         self.root = SCRATCH / "www"
         self.root.mkdir()
-        if replay:
-            self.serve_folder(replay.site.folder / "bodies")
+        if served := replay.site.folder / "bodies" if replay else folder:
+            linux.mount(served, self.root, flags=linux.MS_BIND)  # past closed folders on the way
         self._forgotten: dict[str, int] = {}
         self.servers: dict[str, Process] = {}
         self._adapters = {"origin": self.scenario.origin} if serve_origin else {}
         if self.scenario.proxy:
             self._adapters["proxy"] = self.scenario.proxy
         self._adapters |= {hop.host: hop.server for hop in self.scenario.hops}
+        self._flows = {f"server{at}": flow for at, flow in enumerate(self.scenario.flows, 1)}
+        self._adapters |= {name: flow.server for name, flow in self._flows.items()}
         for name, adapter in self._adapters.items():
             self.servers[name] = self._start_server(name, adapter)
         self.tunnel_clients: list[Process] = []
@@ -102,10 +107,6 @@ class Lab:
             process = self.start("client", name, command)
             process.wait_until(functools.partial(self._is_tunnel_ready, process))
             self.tunnel_clients.append(process)
-
-    def serve_folder(self, folder: Path) -> None:
-        """In place of published files. A mount gets nginx past closed folders on the way."""
-        linux.mount(folder, self.root, flags=linux.MS_BIND)
 
     def logged(self, host: str) -> list[LoggedRequest]:
         """Its access log so far."""
@@ -172,14 +173,15 @@ class Lab:
 
     def _start_server(self, name: str, server: Server) -> Process:
         tunnel = next((hop.tunnel for hop in self.scenario.hops if hop.host == name), None)
+        own = tunnel or self._flows.get(name)
         serving = Serving(
             folder=folder_for(name),
             root=self.root,
             certificates=self.certificates,
             stack=self.scenario.stack,
             path_bytes=self.scenario.path_bytes,
-            quic_cc=tunnel.cc if tunnel else self.scenario.quic_cc(server),
-            upstream=self.scenario.upstream,
+            quic_cc=own.cc if own else self.scenario.quic_cc(server),
+            upstream=self.scenario.upstream or "h2",
             upstream_address=addresses.ORIGIN,
             qlog="qlog" in self.trial.options.capture,
             qlog_totals=self._qlog_totals,

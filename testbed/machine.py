@@ -1,14 +1,21 @@
 """Getting this machine ready for a plan: its programs, and the back ends that its kernel allows."""
 
 import dataclasses
-from collections.abc import Collection
+import json
+import sys
+from collections.abc import Collection, Iterable, Iterator
+from pathlib import Path
 
 from quiclab import components
 from quiclab.errors import BadInput, LabError, suggest
 from quiclab.programs import Program
-from quiclab.trial import Options
+from quiclab.trial import Cell, Options
+from testbed import links
+from testbed.scenario import Scenario
 from topologies import kernel
 from topologies.link.userspace import EMULATOR
+
+_SURE_MBIT = 200  # any machine that can run the lab is taken to hold this
 
 
 def check_named_programs(options: Options, used: Collection[Program]) -> None:
@@ -18,6 +25,37 @@ def check_named_programs(options: Options, used: Collection[Program]) -> None:
         if name not in names:
             way_out = suggest(name, names) if names else "leave it out"
             raise BadInput(f"--program {name}=...: this plan runs no such program; {way_out}")
+
+
+def _scenarios(cells: Iterable[Cell]) -> Iterator[Scenario]:
+    """A user's experiment need not have a network."""
+    columns = {factor.column for factor in links.FACTORS}
+    return (Scenario.of(cell) for cell in cells if columns <= cell.keys())
+
+
+def choose_link(options: Options, cells: Iterable[Cell]) -> Options:
+    """If one cell needs our emulator, all get it: a comparison never mixes back ends."""
+    if options.link == "userspace":
+        return options
+    flag = next(filter(None, (each.beyond_netem for each in _scenarios(cells))), None)
+    if flag and options.link == "netem":
+        raise BadInput(f"--link netem can't do {flag}; use --link auto")
+    return dataclasses.replace(options, link="userspace") if flag else options
+
+
+def calibration_file(link: str) -> Path:
+    return components.cache() / f"calibration-{link}.json"
+
+
+def warn_of_rates(options: Options, cells: Iterable[Cell]) -> None:
+    try:
+        held_mbit = float(json.loads(calibration_file(options.link).read_text())["held_mbit"])
+        known = f"this machine held {held_mbit:g} Mbit/s when it was calibrated"
+    except (OSError, ValueError, KeyError):
+        held_mbit, known = _SURE_MBIT, "`sudo quiclab calibrate` tells if this machine holds that"
+    rates = (way.peak_mbit for each in _scenarios(cells) for way in each.directions)
+    if (asked_mbit := max(rates, default=0)) > held_mbit:
+        print(f"quiclab: a link asks for {asked_mbit:.4g} Mbit/s; {known}", file=sys.stderr)
 
 
 def prepare(

@@ -10,17 +10,20 @@ from mininet.net import Mininet
 
 from quiclab import components, linux
 from quiclab.lane import SCRATCH
-from quiclab.process import SYSTEM_PATH
+from quiclab.process import SYSTEM_PATH, Priority
 from quiclab.trial import Trial
 from testbed.scenario import Scenario
 from topologies import addresses
 from topologies.baseline import BaselineTopo
-from topologies.link import Shape, ShapedLink
+from topologies.dumbbell import DumbbellTopo
+from topologies.link import Direction, Shape, ShapedLink, cross_traffic
+from topologies.link.shape import End
+from topologies.link.userspace import Emulator
 from topologies.masque import TwoHopTopo
 from topologies.migration import MigrationTopo, ProxyMigrationTopo, TwoHopMigrationTopo
 from topologies.nodes import Host, Switch, ip, set_down, sysctl
 from topologies.proxy import ProxyTopo
-from topologies.routes import first_hops
+from topologies.routes import first_hops, neighbours
 from topologies.switches import Fabric
 
 # By the number of hosts between client and origin: for a client that stays, and one that moves.
@@ -59,10 +62,7 @@ class Network:
         self.scenario, self.aliases = scenario, list(aliases)
         os.environ["PATH"] = f"{components.folders()['network'] / 'bin'}:{SYSTEM_PATH}"
         _silence_ipv6(None)
-        backend, seed = trial.options.link, trial.seed
-        access = Shape(scenario.up, scenario.down, backend, seed)
-        backhaul = scenario.backhaul and Shape(scenario.backhaul, scenario.backhaul, backend, seed)
-        topology = _TOPOLOGIES[scenario.relays][scenario.mobile](access, backhaul)
+        topology = _topology(scenario, trial)
         self.addresses: dict[str, str] = {
             name: topology.nodeInfo(name)["ip"] for name in topology.hosts()
         }
@@ -73,6 +73,8 @@ class Network:
         self.hosts: dict[str, Host] = {host.name: host for host in self.mininet.hosts}
         self.client, self.front = self.hosts["client"], self.hosts[scenario.front_name]
         self.access_links: list[ShapedLink] = [port.link for port in self.client.intfList()]
+        del self.access_links[1 + scenario.mobile :]
+        self.attached, self.rebindings = 1, 0  # the access link that the client is on
         for host in self.hosts.values():
             self._configure(host)
         self.unplugged: set[str] = set()
@@ -80,22 +82,33 @@ class Network:
         if scenario.mobile:
             ip(None, ["link set lo up"])  # for the controller
             self.fabric = Fabric(self.mininet.switches, trial.options.datapath)
+        for link in self.access_links:
+            assert link.shape
+            for port, way in (link.intf1, link.shape.up), (link.intf2, link.shape.down):
+                if way.cross_traffic_mbit:
+                    end, seed = End(port.name, port.node.network), f"{trial.seed} {port.name}"
+                    sender = cross_traffic.start(end, way.cross_traffic_mbit, scenario.mtu, seed)
+                    sender.prioritise(Priority.SWITCH)
 
     def _configure(self, host: Host) -> None:
         settings: dict[str, object] = dict(_KERNEL_SETTINGS)
         if self.scenario.stack.large_buffers:
             settings["ipv4/tcp_rmem"] = f"4096 131072 {self.scenario.buffer_bytes}"
             settings["ipv4/tcp_wmem"] = f"4096 16384 {self.scenario.buffer_bytes}"
-        if host is not self.client and len(host.intfList()) > 1:
+        settings["ipv4/tcp_ecn"] = int(any(way.ecn for way in self.scenario.directions))
+        is_mobile = host is self.client and self.scenario.mobile
+        if len(host.intfList()) > 1 and not is_mobile:
             settings["ipv4/ip_forward"] = 1  # so that the client can reach the origin too
         sysctl(host.network, settings)
 
         commands = ["link set lo up"]
         if host is self.client:
             commands += [f"address add {each}/32 dev lo scope host" for each in self.tunnelled]
-            commands += self._attach_commands(addresses.ACCESS_SWITCHES[0])
+        elif host is self.front:
+            commands += [f"address add {each}/32 dev lo" for each in self.aliases]
+        if is_mobile:
+            commands += self._attach_commands(self.attached)
         else:
-            commands += [f"address add {each}/32 dev lo" for each in self._addresses_of(host)[1:]]
             for interface in host.intfList():
                 commands += self._bring_up(interface, interface, host.params["ip"])
         ip(host.network, commands)
@@ -109,18 +122,50 @@ class Network:
         )
 
     def move_client(self, outage_s: float) -> None:
-        """From the first access switch to the second, with a new address."""
+        """Break before make: to the other access switch, with a new address."""
         assert self.fabric
-        old, new = addresses.ACCESS_SWITCHES
-        link = self.access_links[old - 1]
+        old, self.attached = self.attached, 3 - self.attached
+        self._unplug(old)
+        self.fabric.move_client(old, self.attached)
+        time.sleep(outage_s)
+        self._plug(self.attached)
+
+    def add_link(self) -> None:
+        """Make before break: what has the old address stays on the old link until `drop_link`."""
+        assert self.fabric
+        old, self.attached = self.attached, 3 - self.attached
+        self.fabric.move_client(None, self.attached)
+        device = self.access_links[old - 1].intf1.name
+        rule = f"rule add from {addresses.client_address(old)} table {old} priority 100"
+        ip(self.client.network, [f"route add default dev {device} table {old}", rule])
+        self._plug(self.attached)
+
+    def drop_link(self) -> None:
+        assert self.fabric
+        old = 3 - self.attached
+        self._unplug(old)
+        ip(self.client.network, ["rule delete priority 100"])
+        self.fabric.move_client(old, None)
+
+    def rebind(self) -> None:
+        """A NAT on the access link gives the client new ports."""
+        emulator = self.access_links[0].backend
+        assert isinstance(emulator, Emulator)
+        emulator.rebind()
+        self.rebindings += 1
+
+    def _unplug(self, access: int) -> None:
+        link = self.access_links[access - 1]
         # Both ends at once, so that what is lost in flight doesn't depend on the harness's speed.
         for end in (link.intf1, link.intf2):
             set_down(end.node.network, end.name)
             self.unplugged.add(end.name)
         ip(self.client.network, [f"address flush dev {link.intf1.name}"])
-        self.fabric.move_client(old, new)
-        time.sleep(outage_s)
-        ip(self.client.network, self._attach_commands(new))
+
+    def _plug(self, access: int) -> None:
+        if (far_end := self.access_links[access - 1].intf2.name) in self.unplugged:
+            ip(None, [f"link set {far_end} up"])
+        ip(self.client.network, self._attach_commands(access))
 
     def _attach_commands(self, access: int) -> list[str]:
         """Brings up the client's link 1 or 2. The address comes last: clients act on it."""
@@ -133,20 +178,42 @@ class Network:
         """Fixed neighbours keep ARP off lossy links. A route can set what the sysctl may refuse."""
         host, device = interface.node, f"dev {interface.name}"
         interface.ip, interface.mac = address, host.mac  # for Mininet's prompt
-        commands = [f"link set {interface.name} address {host.mac} up"]
+        # Only the hosts at the access link's ends have its MTU. A router tells the others.
+        is_access = self.client in (host, *neighbours(interface))
+        mtu = self.scenario.mtu if is_access else 1500
+        commands = [f"link set {interface.name} address {host.mac} mtu {mtu} up"]
         for far, hop in first_hops(host).items():
-            cc = self.scenario.tcp_cc if self.client in (host, far) else self.scenario.stack.cc
+            cc = self._tcp_cc(host, far)
             for target in self._addresses_of(far) if hop.interface is routed_as else ():
                 commands += [
                     f"neighbour replace {target} lladdr {hop.neighbour.mac} {device} nud permanent",
-                    f"route add {target}/32 {device} congctl {cc} initcwnd 10",
+                    f"route replace {target}/32 {device} congctl {cc} initcwnd 10",
                 ]
         return [*commands, f"address add {address}/32 {device}"]
+
+    def _tcp_cc(self, host: Host, far: Host) -> str:
+        for number, flow in enumerate(self.scenario.flows, 1):
+            if {host.name, far.name} == {f"client{number}", f"server{number}"}:
+                return flow.cc
+        return self.scenario.tcp_cc if self.client in (host, far) else self.scenario.stack.cc
 
     def _addresses_of(self, host: Host) -> list[str]:
         if host is self.client:
             return [addresses.client_address(access) for access in addresses.ACCESS_SWITCHES]
         return [host.params["ip"], *(self.aliases if host is self.front else ())]
+
+
+def _topology(scenario: Scenario, trial: Trial) -> Any:
+    def shape(up: Direction, down: Direction) -> Shape:
+        return Shape(up, down, trial.options.link, trial.seed)
+
+    access = shape(scenario.up, scenario.down)
+    if scenario.flows:
+        extras = [Direction(delay_ms=flow.delay_ms) for flow in scenario.flows]
+        return DumbbellTopo(access, [shape(way, way) if way.delay_ms else None for way in extras])
+    shapes = [access, scenario.backhaul and shape(scenario.backhaul, scenario.backhaul)]
+    shapes += [shape(scenario.next_up, scenario.next_down)] * scenario.mobile
+    return _TOPOLOGIES[scenario.relays][scenario.mobile](*shapes)
 
 
 def _silence_ipv6(network: int | None) -> None:

@@ -26,7 +26,8 @@ def record_overheads(lab: Lab) -> None:
     trial, size_bytes = lab.trial, lab.trial.cell["size_bytes"]
     links = trial.outcome.evidence["links"]
     on_link = sum(link["sent_bytes"] for name, link in links.items() if name.startswith("client-"))
-    trial.record(overhead_pct=_percent(on_link - size_bytes, size_bytes))
+    if not any(way.cross_traffic_mbit for way in lab.scenario.directions):  # which counts too
+        trial.record(overhead_pct=_percent(on_link - size_bytes, size_bytes))
     lab.stop_servers()
 
     if trial.cell["server"] == "aioquic":

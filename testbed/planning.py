@@ -7,6 +7,7 @@ from quiclab import units
 from quiclab.errors import BadInput, Unsupported
 from quiclab.programs import Program
 from quiclab.trial import Cell, Cost, Options
+from testbed.links import check_direction
 from testbed.scenario import Scenario
 from testbed.tunnel import check_tunnel
 from topologies.switches import OPEN_VSWITCH, RYU
@@ -14,9 +15,17 @@ from topologies.switches import OPEN_VSWITCH, RYU
 
 def check_network(cell: Cell) -> None:
     scenario = Scenario.of(cell)
+    for way in scenario.directions:
+        check_direction(way)
     if scenario.hops:
+        if cell["outer_size"] + 28 > scenario.mtu:
+            raise Unsupported(
+                f"{cell['outer_size']} outer bytes + 28 exceed the MTU of {scenario.mtu}"
+            )
         client_bytes = CLIENTS[cell.get("client", "curl")].first_packet_bytes
         check_tunnel(cell, scenario.hops[0].server.quic_ccs(scenario.stack), client_bytes)
+    elif (cell.get("inner_size") or 0) + 28 > scenario.mtu:
+        raise Unsupported(f"{cell['inner_size']} + 28 bytes exceed the MTU of {scenario.mtu}")
     protocol = scenario.upstream or cell.get("protocol")
     if protocol and protocol not in scenario.origin.protocols:
         raise Unsupported(f"the {cell['server']} server has no {protocol}")

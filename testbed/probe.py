@@ -18,8 +18,9 @@ from quiclab.errors import LabError
 from quiclab.lane import SCRATCH
 from quiclab.process import NOBODY, Priority, prioritise
 from testbed.network import Network
-from testbed.tcp import SocketTable
+from testbed.tcp import SocketTable, TcpState
 from testbed.wire import Connection, Wire, open_tap, read_tap
+from topologies.link.userspace import outside_port
 
 _PIPE_BYTES = 1 << 20
 
@@ -75,7 +76,9 @@ class Probe:
         self._loopback = Wire() if network.scenario.hops else None
         self._other_hops = {network.addresses[hop.host] for hop in network.scenario.hops}
         self._tap = open_tap(network.client.network)
-        self._sender = SocketTable(network.front.network)
+        self._network = network
+        servers = [network.front, *(h for n, h in network.hosts.items() if n.startswith("server"))]
+        self._senders = {host.params["ip"]: SocketTable(host.network) for host in servers}
         self._received = 0
         self._milestones: list[tuple[int, Signal]] = []
         self._readers = {body.open(): body for body in self.bodies}
@@ -111,6 +114,12 @@ class Probe:
         """Those on the client's link."""
         with self._lock:
             return list(self._wire.connections.values())
+
+    def sender(self) -> TcpState | None:
+        """The server's end of the client's latest connection, if that is TCP."""
+        with self._lock:
+            latest = next(reversed(self._wire.connections.values()), None)
+            return self._state(latest) if latest and latest.transport == "tcp" else None
 
     def after(self, size_bytes: int) -> Signal:
         """Is set when so many body bytes have been delivered. Call it before they are."""
@@ -177,8 +186,13 @@ class Probe:
                     self.first_packet.set()
             elif answer := self._wire.answered(packet):
                 # The server's socket exists by now, and can't close before the client has replied.
-                connection, server = answer
-                if connection.sender_cc is None:
-                    connection.sender_cc = self._sender.congestion_control(
-                        server, connection.client
-                    )
+                connection, _ = answer
+                if connection.sender_cc is None and (state := self._state(connection)):
+                    connection.sender_cc = state.cc
+
+    def _state(self, connection: Connection) -> TcpState | None:
+        address, port = connection.client
+        table = self._senders.get(connection.server[0]) or next(iter(self._senders.values()))
+        return table.state(
+            connection.server, (address, outside_port(port, self._network.rebindings))
+        )

@@ -8,6 +8,8 @@ from hosts.server import Server
 from hosts.servers import SERVERS
 from hosts.stacks import MATCHED, PUBLISHED, Stack
 from quiclab.trial import Cell
+from testbed import links
+from testbed.flows import Flow, flows_in
 from testbed.tunnel import Hop
 from topologies.link import Direction
 
@@ -21,30 +23,52 @@ class Scenario:
     down: Direction
     backhaul: Direction | None  # the same both ways; None if it is not shaped
     origin: Server
-    proxy: Server | None
+    proxy: Server | None  # a reverse proxy
     upstream: str | None
     stack: Stack
     asked_cc: str | None
     mobile: bool  # the migration layout
+    next_up: Direction  # its second access link
+    next_down: Direction
+    mtu: int = 1500
+    rebinds: bool = False
     relays: int = 0  # hosts between the client and the origin
     hops: tuple[Hop, ...] = ()  # of a tunnel
+    flows: tuple[Flow, ...] = ()  # in the dumbbell layout
 
     @classmethod
     def of(cls, cell: Cell) -> Self:
-        backhaul = Direction(cell["backhaul_rate_mbit"], cell["backhaul_delay_ms"] or 0)
+        backhaul = Direction(cell.get("backhaul_rate_mbit"), cell.get("backhaul_delay_ms") or 0)
+        up, down = links.direction(cell, "up"), links.direction(cell, "down")
+        topology = cell.get("topology", "baseline")
         return cls(
-            up=_direction(cell, "up"),
-            down=_direction(cell, "down"),
+            up=up,
+            down=down,
             backhaul=None if backhaul == Direction() else backhaul,
-            origin=SERVERS[cell["server"]],
-            proxy=REVERSE_PROXY if cell["topology"] == "proxy" else None,
-            upstream=cell["upstream"],
-            stack=PUBLISHED[cell["study"]] if cell["stack"] == "published" else MATCHED,
-            asked_cc=cell["cc"],
-            mobile="handover" in cell,
-            relays=cell.get("hops") or int(cell["topology"] != "baseline"),
-            hops=Hop.all_of(cell),
+            origin=SERVERS[cell.get("server", "nginx")],
+            proxy=REVERSE_PROXY if topology == "proxy" else None,
+            upstream=cell.get("upstream"),
+            stack=PUBLISHED[cell["study"]] if cell.get("stack") == "published" else MATCHED,
+            asked_cc=cell.get("cc"),
+            mobile=cell.get("handover") is not None,
+            next_up=links.after_move(cell, up, "up"),
+            next_down=links.after_move(cell, down, "down"),
+            mtu=cell["mtu"] or 1500,
+            rebinds=cell.get("handover") == "rebind",
+            relays=cell.get("hops") or int(topology != "baseline"),
+            hops=Hop.all_of(cell) if topology == "masque" else (),
+            flows=flows_in(cell["flows"]) if "flows" in cell else (),
         )
+
+    @property
+    def directions(self) -> tuple[Direction, ...]:
+        """Of the access links."""
+        return self.up, self.down, self.next_up, self.next_down
+
+    @property
+    def beyond_netem(self) -> str | None:
+        flags = [*(way.beyond_netem for way in self.directions), "--handover rebind" * self.rebinds]
+        return next(filter(None, flags), None)
 
     @property
     def front_name(self) -> str:
@@ -77,20 +101,16 @@ class Scenario:
 
     @property
     def path_bytes(self) -> int:
-        """What the path and its queue hold when they are full."""
-        beyond_s = 2 * self.backhaul.delay_ms / 1000 if self.backhaul and self.proxy else 0
-        in_flight = (self.down.rate_mbit or 0) * 125_000 * (self.round_trip_s + beyond_s)
-        return round(in_flight + self.down.queue_bytes)
+        """What the path and its queue hold when they are fullest."""
+        beyond_ms = 2 * self.backhaul.delay_ms if self.backhaul else 0
+        beyond_ms += 2 * max((flow.delay_ms for flow in self.flows), default=0)
+        return max(
+            round(down.peak_mbit * 125 * (up.longest_delay_ms + down.longest_delay_ms + beyond_ms))
+            + down.queue_bytes
+            for up, down in ((self.up, self.down), (self.next_up, self.next_down))
+        )
 
     @property
     def buffer_bytes(self) -> int:
         """For receive windows, where a lost packet keeps the later ones waiting."""
         return min(max(16 * self.path_bytes, _LEAST_BUFFER_BYTES), _MOST_BUFFER_BYTES)
-
-
-def _direction(cell: Cell, way: str) -> Direction:
-    settings = {}
-    for name, unit in (("rate", "_mbit"), ("delay", "_ms"), ("loss", "_pct"), ("queue", "")):
-        own = cell[f"{name}_{way}{unit}"]
-        settings[name + unit] = cell[name + unit] if own is None else own
-    return Direction(**settings)

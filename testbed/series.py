@@ -25,13 +25,17 @@ def longest_gap(series: Series, since: float) -> float:
     return max((later - earlier for earlier, later in itertools.pairwise(moments)), default=0.0)
 
 
+def delivered_by(series: Series, at: float) -> float:
+    index = bisect.bisect_right(series, at, key=lambda point: point[0])
+    return series[index - 1][1] if index else 0
+
+
 def goodput_mbit(series: Series, window_s: float) -> list[tuple[float, float]]:
     """(end, Mbit/s) for each whole window from 0 on. A last part-window would be a noisy peak."""
-    moments = [at for at, _ in series]
-
-    def delivered(at: float) -> float:
-        index = bisect.bisect_right(moments, at)
-        return series[index - 1][1] if index else 0
-
-    ends = [window_s * count for count in range(1, int(max(moments, default=0) / window_s) + 1)]
-    return [(end, (delivered(end) - delivered(end - window_s)) * 8e-6 / window_s) for end in ends]
+    ends = [
+        window_s * count for count in range(1, int((series[-1][0] if series else 0) / window_s) + 1)
+    ]
+    return [
+        (end, (delivered_by(series, end) - delivered_by(series, end - window_s)) * 8e-6 / window_s)
+        for end in ends
+    ]

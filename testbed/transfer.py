@@ -38,12 +38,14 @@ class Transfer:
         self.paths: list[str] = []  # that the latest attempt asked for
         self.offset = 0
         self.migrates = self.client.migrates or bool(lab.scenario.hops)  # a tunnel does it for any
+        if lab.scenario.rebinds:  # which asks nothing of a QUIC client
+            self.migrates = self.trial.cell["protocol"] == "h3"
         # One that migrates has to sit out the outage.
-        migrates = self.migrates and self.trial.cell.get("migrate")
+        migrates = self.migrates and self.trial.cell.get("migrate") is not False
         self._give_up_s = None if migrates else give_up_s
         self._session = self._earn_ticket() if self.trial.cell.get("resume_session") else None
         self.probe = Probe(lab.network, files)
-        self._audit = Audit(self.trial, lab.network)
+        self._audit = Audit(self.trial, lab.network, self.probe)
         self._complete = self.probe.after(max(1, sum(file.size_bytes for file in files)))
         self._is_young = True
 

@@ -16,7 +16,7 @@ _ETH_P_ALL = 0x0003
 _SO_ATTACH_FILTER = 26
 _SO_RCVBUFFORCE = 33
 _SO_TIMESTAMPNS = 35
-_TCP_SYN = 0x02
+_TCP_SYN, _TCP_ACK = 0x02, 0x10
 
 # Classic BPF over IPv4 packets, as (code, jump if true, jump if false, operand). It passes TCP
 # with SYN or starting with a TLS handshake record, and UDP starting with a QUIC long header.
@@ -60,7 +60,7 @@ class Wire:
     def sent(self, packet: bytes, at: float) -> None:
         """Takes note of a packet from the client. A repeated SYN or Initial counts once."""
         protocol, source, server, segment = _split(packet)
-        if protocol == socket.IPPROTO_TCP and segment[13] & _TCP_SYN:
+        if protocol == socket.IPPROTO_TCP and segment[13] & (_TCP_SYN | _TCP_ACK) == _TCP_SYN:
             opened = Connection("tcp", source, at, server=server)
             self.connections.setdefault(("tcp", source, b""), opened)
         elif (

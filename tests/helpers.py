@@ -10,7 +10,7 @@ from quiclab import components
 from quiclab.attempt import Attempt
 from quiclab.plan import make_plan
 from quiclab.trial import Status
-from testbed.machine import prepare
+from testbed.machine import choose_link, prepare
 
 QUICLAB = [sys.executable, "-B", components.LAUNCHER]
 
@@ -29,6 +29,7 @@ def one_trial(folder, name, trial=None, *, retry=True, **flags):
     options = settings.run_settings(texts).options
     (planned,) = make_plan([settings.request(experiment, texts)], options)
     assert planned.unsupported is None
+    options = choose_link(options, [planned.cell])
     options, _ = prepare(options, list(experiment.programs(planned.cell)), may_install=False)
     experiment.prepare(planned.cell)
     for _ in range(5 if retry else 1):

@@ -16,12 +16,15 @@ from topologies.proxy import ProxyTopo
 
 
 class MigrationTopo(BaselineTopo):
-    def build(self, access: Shape, backhaul: Shape | None = None) -> None:
+    def build(
+        self, access: Shape, backhaul: Shape | None = None, second: Shape | None = None
+    ) -> None:
         client = self.addHost("client", ip=addresses.client_address(1))
         core = self.addSwitch(f"s{addresses.CORE_SWITCH}")
         for number in addresses.ACCESS_SWITCHES:
             switch = self.addSwitch(f"s{number}")
-            self.addLink(client, switch, port2=addresses.CLIENT_PORT, shape=access)
+            shape = (second or access) if number > 1 else access
+            self.addLink(client, switch, port2=addresses.CLIENT_PORT, shape=shape)
             self.addLink(switch, core, port1=addresses.UPLINK_PORT, port2=number)
         self.addLink(core, self.add_servers(backhaul), port1=addresses.SERVER_PORT)
 

@@ -32,7 +32,7 @@ class Controller:
 
     def __init__(self) -> None:
         self.events: list[str] = []
-        self._partial = ""
+        self._partial, self._taken = "", 0
         self._reader, writer = os.pipe()
         argv: list[Word] = [RYU.path(), "-B", "-m", "topologies.controller"]
         environment = {"PYTHONPATH": str(components.ROOT), "EVENTLET_NO_GREENDNS": "yes"}
@@ -40,8 +40,9 @@ class Controller:
         os.close(writer)
 
     def expect(self, *events: str) -> None:
+        """Each has to come after those that were last expected."""
         deadline = time.monotonic() + PATIENCE_S
-        while missing := [event for event in events if event not in self.events]:
+        while missing := [event for event in events if event not in self.events[self._taken :]]:
             left = max(0, deadline - time.monotonic())
             text = (
                 os.read(self._reader, 4096)
@@ -52,6 +53,7 @@ class Controller:
                 raise self.process.failure(f"never reported '{missing[0]}'")
             *lines, self._partial = (self._partial + text.decode()).split("\n")
             self.events += lines
+        self._taken = 1 + max(self.events.index(event, self._taken) for event in events)
 
 
 class Fabric:
@@ -77,10 +79,10 @@ class Fabric:
         for process in (*self._daemons, self.controller.process):
             process.prioritise(Priority.SWITCH)
 
-    def move_client(self, old: int | None, new: int) -> None:
+    def move_client(self, old: int | None, new: int | None) -> None:
         """Returns when the controller has seen it and the core has its new flows."""
-        steps = [_port(self._switches[new], addresses.CLIENT_PORT)]
-        events = [f"attached {new}"]
+        steps = [_port(self._switches[new], addresses.CLIENT_PORT)] if new else []
+        events = [f"attached {new}"] if new else []
         if old is not None:
             port = self._switches[old].intfs[addresses.CLIENT_PORT]
             steps.insert(0, ["del-port", port.node.name, port.name])

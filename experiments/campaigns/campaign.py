@@ -16,7 +16,8 @@ from quiclab.lane import require_root
 from quiclab.plan import PlannedCell, Request, make_plan
 from quiclab.scheduler import Observer, Scheduler
 from quiclab.store import Store, StoredTrial
-from testbed.machine import check_named_programs, prepare
+from testbed.links import trace_digests
+from testbed.machine import check_named_programs, choose_link, prepare, warn_of_rates
 
 
 class Campaign:
@@ -30,6 +31,7 @@ class Campaign:
             program for each in self.supported for program in each.experiment.programs(each.cell)
         }
         check_named_programs(settings.options, self.programs)
+        self.options = choose_link(settings.options, (each.cell for each in self.supported))
         stamp = datetime.datetime.now().strftime("%Y%m%d-%H%M%S")
         self.out = settings.out or Path("results", f"{name}-{stamp}")
 
@@ -46,10 +48,11 @@ class Campaign:
     def measure(self, command: str, observer: Observer, *, may_install: bool = True) -> None:
         require_root()
         folder.require_usable(self.out)
-        options, programs = prepare(self.settings.options, self.programs, may_install)
+        options, programs = prepare(self.options, self.programs, may_install)
+        warn_of_rates(options, (each.cell for each in self.supported))
         inputs: dict[str, str] = {}
         for planned in self.supported:
-            inputs |= planned.experiment.prepare(planned.cell)
+            inputs |= dict(planned.experiment.prepare(planned.cell)) | trace_digests(planned.cell)
         with folder.claim(self.out), Store(self.out, create=True) as store:
             experiments = [cells[0].experiment for cells in self.by_experiment().values()]
             store.begin(

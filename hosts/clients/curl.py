@@ -20,6 +20,7 @@ class Curl(Client):
         authority = fetch.certificates.authority
         argv += ["--cacert", authority, "--capath", authority.parent]
         argv += ["--resolve", f"{fetch.host}:443:{fetch.address}"]
+        argv += ["--dump-header", "%"] * fetch.shows_headers
         if fetch.give_up_s:
             argv += ["--speed-limit", 1, "--speed-time", math.ceil(fetch.give_up_s)]
         if len(fetch.outputs) > 1:

@@ -27,3 +27,11 @@ def write_text(root: Path, name: str, size_bytes: int, seed: int) -> TextFile:
             digest.update(block)
             file.write(block)
     return TextFile(f"/{name}", size_bytes, digest.hexdigest())
+
+
+def digest_of_start(path: Path, size_bytes: int) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        for start in range(0, size_bytes, _BLOCK_BYTES):
+            digest.update(file.read(min(_BLOCK_BYTES, size_bytes - start)))
+    return digest.hexdigest()

@@ -1,4 +1,3 @@
-import functools
 import gzip
 import http.server
 import json
@@ -15,13 +14,14 @@ from hosts import browser
 from hosts.content.sites import assets, library
 from quiclab.process import Priority, prioritise
 from quiclab.trial import Status
-from testbed.lab import Lab
 from tests.helpers import one_trial, quiclab
 from tests.sites import entry, write_har
 
 
 def load(folder, name="page_load", **flags):
-    outcome = one_trial(folder, name, **{"site": "login", "protocol": "h3", "loss-down": 0, "loss": 0} | flags)
+    outcome = one_trial(
+        folder, name, **{"site": "login", "protocol": "h3", "loss-down": 0, "loss": 0} | flags
+    )
     assert (outcome.status, outcome.reason) == (Status.OK, "")
     return outcome
 
@@ -32,7 +32,11 @@ def load(folder, name="page_load", **flags):
 def test_a_page_renders_no_sooner_than_the_path_allows(tmp_path, protocol, topology):
     outcome = load(tmp_path, protocol=protocol, topology=topology)
     metrics = outcome.metrics
-    assert (metrics["requests"], metrics["body_bytes"], metrics["missing_requests"]) == (10, 229_000, 0)
+    assert (metrics["requests"], metrics["body_bytes"], metrics["missing_requests"]) == (
+        10,
+        229_000,
+        0,
+    )
     # A handshake, the document, and then a chain of three scripts and an image.
     assert metrics["load_s"] > 6 * 0.05
     assert 3 * 0.05 < metrics["fcp_s"] <= metrics["lcp_s"]
@@ -44,7 +48,9 @@ def test_a_page_renders_no_sooner_than_the_path_allows(tmp_path, protocol, topol
 
 
 def test_alt_svc_brings_h3_only_after_a_first_response(tmp_path):
-    cold, warm = (load(tmp_path, discovery="alt-svc", visit=each).metrics for each in ("cold", "warm"))
+    cold, warm = (
+        load(tmp_path, discovery="alt-svc", visit=each).metrics for each in ("cold", "warm")
+    )
     assert cold["h3_requests_pct"] < 100
     assert (warm["requests"], warm["body_bytes"], warm["h3_requests_pct"]) == (1, 0, 100)
 
@@ -57,7 +63,11 @@ def test_a_fall_back_fails_the_trial(tmp_path, monkeypatch):
 
 def test_a_starved_browser_makes_the_trial_invalid(tmp_path):
     # Like another lane's programs: outside this one, and at real-time priority.
-    hog = "import time\nwhile 1:\n end = time.time() + 0.05\n while time.time() < end: pass\n time.sleep(0.05)"
+    hog = """while True:
+        import time
+        end = time.time() + 0.05
+        while time.time() < end: pass
+        time.sleep(0.05)"""
     hogs = [subprocess.Popen([sys.executable, "-c", hog]) for _ in os.sched_getaffinity(0)]
     try:
         for each, core in zip(hogs, os.sched_getaffinity(0), strict=True):
@@ -85,15 +95,26 @@ def test_a_recording_without_bodies_keeps_its_requests_and_their_order(tmp_path)
     )
     outcome = load(tmp_path, site=path)
     metrics = outcome.metrics
-    assert (metrics["requests"], metrics["body_bytes"], metrics["missing_requests"]) == (6, 23_115, 0)
-    assert (metrics["replay"], metrics["speed_index_s"], metrics["lcp_s"]) == ("sizes only", None, None)
+    assert (metrics["requests"], metrics["body_bytes"], metrics["missing_requests"]) == (
+        6,
+        23_115,
+        0,
+    )
+    assert (metrics["replay"], metrics["speed_index_s"], metrics["lcp_s"]) == (
+        "sizes only",
+        None,
+        None,
+    )
     *_, cause, last = outcome.attachments["requests"]
     assert last["started_s"] > cause["started_s"] + 0.05
 
 
 def test_requests_that_a_recording_lacks_are_counted(tmp_path):
-    page = '<p>Hello<img src="/gone.png"><img src="//else.test/a.png"><script src="/a.js?now=2"></script>'
-    path = write_har(tmp_path, entry("https://a.test/", page), entry("https://a.test/a.js?now=1", "1"))
+    page = '<p>Hello<img src="/gone.png"><img src="//else.test/a.png">'
+    page += '<script src="/a.js?now=2"></script>'
+    path = write_har(
+        tmp_path, entry("https://a.test/", page), entry("https://a.test/a.js?now=1", "1")
+    )
     outcome = load(tmp_path, site=path, protocol="h2")
     assert (outcome.metrics["missing_requests"], outcome.metrics["inexact_requests"]) == (2, 1)
     assert outcome.evidence["missing"] == ["/gone.png", "https://else.test/a.png"]

@@ -68,7 +68,8 @@ def test_secrets_are_never_stored(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "save", [lambda text: text.encode("utf-8-sig"), lambda text: gzip.compress(text.encode("utf-16"))]
+    "save",
+    [lambda text: text.encode("utf-8-sig"), lambda text: gzip.compress(text.encode("utf-16"))],
 )
 def test_what_real_recordings_hold_is_ordinary(tmp_path, save):
     picture = entry("https://a.test/p.png", base64.b64encode(b"\xff\0").decode(), size=-1)
@@ -112,16 +113,24 @@ def test_the_first_page_is_taken_unless_told(tmp_path):
 def test_a_warc_keeps_its_bodies_as_they_were_sent(tmp_path):
     packed = gzip.compress(b"<p>")
     chunked = b"%x\r\n%s\r\n0\r\n\r\n" % (len(packed), packed)
-    fields = {"Content-Type": "text/html", "Content-Encoding": "gzip", "Transfer-Encoding": "chunked"}
+    fields = {
+        "Content-Type": "text/html",
+        "Content-Encoding": "gzip",
+        "Transfer-Encoding": "chunked",
+    }
     with (tmp_path / "a.warc.gz").open("wb") as file:
         writer = WARCWriter(file)
         for path, data, headers in ("robots.txt", b"x", {}), ("", chunked, fields):
             response = StatusAndHeaders("200 OK", list(headers.items()), "HTTP/1.1")
             url, payload = f"http://a.test/{path}", io.BytesIO(data)
-            writer.write_record(writer.create_warc_record(url, "response", payload, http_headers=response))
+            writer.write_record(
+                writer.create_warc_record(url, "response", payload, http_headers=response)
+            )
     found = import_site(str(tmp_path / "a.warc.gz"), tmp_path / "site")
     assert (found.start_url, body(found, 0)) == ("https://a.test/", packed)
-    (tmp_path / "cut.warc").write_bytes(gzip.decompress((tmp_path / "a.warc.gz").read_bytes())[:-20])
+    (tmp_path / "cut.warc").write_bytes(
+        gzip.decompress((tmp_path / "a.warc.gz").read_bytes())[:-20]
+    )
     with pytest.raises(BadInput, match="cut short"):
         import_site(str(tmp_path / "cut.warc"), tmp_path / "site")
 
@@ -143,7 +152,10 @@ def test_a_folder_leaves_hidden_files_and_outside_links_behind(tmp_path):
         (b'{"log": {"entries": []}}', "no entries"),
         (b"[" * 100_000, "not JSON"),
         (gzip.compress(bytes(3_000_000)), "MB or more unpacked"),
-        (json.dumps({"log": {"entries": [entry("https://a.test/", size=1e15)]}}).encode(), "MB or more"),
+        (
+            json.dumps({"log": {"entries": [entry("https://a.test/", size=1e15)]}}).encode(),
+            "MB or more",
+        ),
     ],
     ids=range(5),
 )

@@ -7,10 +7,11 @@ On the sender's own interface, TCP would see the queue and its drops at once, an
 """
 
 import json
-from typing import Any
+import socket
 
 from quiclab.process import run
 from quiclab.units import FRAME_BYTES
+from topologies.link.qdiscs import Qdisc, Qdiscs
 from topologies.link.shape import Counters, Direction, End, Shape
 from topologies.link.veth import connect
 from topologies.nodes import ip, tc
@@ -36,11 +37,15 @@ class Netem:
             commands += _shape(*stages, direction)
         tc(None, commands)
         ip(None, [f"link set {name} up" for name in names])
+        self._indexes = {name: socket.if_nametoindex(name) for name in names}
+        self._qdiscs = Qdiscs()
 
     def counters(self) -> tuple[Counters, Counters]:
-        qdiscs = json.loads(run(["tc", "-statistics", "-json", "qdisc", "show"]))
-        by_place = {(qdisc["dev"], qdisc["kind"]): qdisc for qdisc in qdiscs}
-        up, down = (_counters(by_place, *stages) for stages in self._stages)
+        qdiscs = self._qdiscs.read()
+        up, down = (
+            _counters(qdiscs, self._indexes[entry], self._indexes[leaving])
+            for entry, leaving in self._stages
+        )
         return up, down
 
 
@@ -52,9 +57,17 @@ def _redirect(source: str, target: str) -> list[str]:
     ]
 
 
+def _loss_model(direction: Direction) -> str:
+    loss_pct = direction.loss_pct
+    if not direction.burst or not 0 < loss_pct < 100:
+        return f"{loss_pct:.8f}%"
+    leaving_pct = 100 / direction.burst
+    return f"gemodel {leaving_pct * loss_pct / (100 - loss_pct):.8f}% {leaving_pct:.8f}%"
+
+
 def _shape(entry: str, leaving: str, direction: Direction) -> list[str]:
     # Given any rate, netem detaches a packet from its socket, which ends TCP small queues' hold.
-    loss = f"loss {direction.loss_pct:.8f}% rate 1000gbit"
+    loss = f"loss {_loss_model(direction)} rate 1000gbit"
     commands = [f"qdisc add dev {entry} root handle 1: netem limit {_NO_LIMIT} {loss}"]
     wire = f"delay {direction.delay_ms * 1000:.0f}us"
     if direction.rate_mbit is not None:
@@ -68,20 +81,26 @@ def _shape(entry: str, leaving: str, direction: Direction) -> list[str]:
         limit = direction.queue_bytes - frames * FRAME_BYTES
         bucket = f"burst {FRAME_BYTES + early + 16} limit {limit}"
         commands.append(f"qdisc add dev {entry} parent 1:1 handle 2: tbf {rate} {bucket}")
-        if direction.queue_packets:
+        if direction.aqm != "droptail":
+            # These count frames, whatever their size.
+            limit = max(1, direction.queue_bytes // FRAME_BYTES - frames)
+            aqm = f"{direction.aqm} limit {limit} {'ecn' if direction.ecn else 'noecn'}"
+            commands.append(f"qdisc add dev {entry} parent 2:1 {aqm}")
+        elif direction.queue_packets:
             limit = direction.queue_packets - frames
             commands.append(f"qdisc add dev {entry} parent 2:1 pfifo limit {limit}")
     return [*commands, f"qdisc add dev {leaving} root netem limit {_NO_LIMIT} {wire}"]
 
 
-def _counters(qdiscs: dict[tuple[str, str], Any], entry: str, leaving: str) -> Counters:
-    dropped = qdiscs.get((entry, "tbf"), {}).get("drops", 0)
-    wire = qdiscs[leaving, "netem"]
+def _counters(qdiscs: dict[tuple[int, str], Qdisc], entry: int, leaving: int) -> Counters:
+    queue, wire = qdiscs.get((entry, "tbf"), Qdisc()), qdiscs[leaving, "netem"]
     return Counters(
-        sent=wire["packets"],
-        sent_bytes=wire["bytes"],
-        lost=qdiscs[entry, "netem"]["drops"] - dropped,  # a qdisc counts its child's drops too
-        dropped=dropped,
+        sent=wire.packets,
+        sent_bytes=wire.bytes,
+        lost=qdiscs[entry, "netem"].drops - queue.drops,  # a qdisc counts its child's drops too
+        dropped=queue.drops,
         late=None,
-        stray=wire["drops"],
+        stray=wire.drops,
+        marked=sum(each.marks for (index, _), each in qdiscs.items() if index == entry),
+        queued_bytes=queue.backlog_bytes,
     )

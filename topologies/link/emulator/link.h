@@ -1,0 +1,73 @@
+/* One direction of a link: NAT and policer, loss, the queue, serialisation, then delay. */
+#ifndef LINK_H
+#define LINK_H
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum { SECOND_NS = 1000000000, FULL_FRAME = 1514, FLOWS = 1024 };
+
+struct frame {
+    struct frame *next, *previous;
+    int64_t at_ns; /* when it joined the queue; once past it, when it is due */
+    int64_t length;
+    unsigned char data[];
+};
+
+/* A file of rows of doubles, whose first column rises. */
+struct table {
+    const double *cells;
+    size_t rows, columns;
+};
+
+/* What can be sent by when: rows of (seconds, bytes so far), from (0, 0). */
+struct capacity {
+    struct table curve;
+    double rate_bps; /* after the last row; 0 with rows: they repeat; 0 without: unlimited */
+    bool in_steps;   /* each row is a chance to send IP packets at once, as in Mahimahi */
+};
+
+struct flow {
+    struct frame *first, *last;
+    struct flow *next; /* in the list of new or old flows */
+    int64_t bytes, deficit;
+    bool is_listed, is_dropping;
+    int64_t above_until_ns, drop_at_ns;
+    uint32_t drops, drops_before;
+};
+
+struct flow_list {
+    struct flow *first, *last;
+};
+
+enum discipline { DROPTAIL, CODEL, FQ_CODEL };
+
+struct queue {
+    enum discipline discipline;
+    bool marks;
+    int64_t limit; /* bytes or, if negative, frames */
+    uint64_t salt;
+    int64_t bytes, frames;
+    uint64_t dropped, marked;
+    struct flow flows[FLOWS];
+    struct flow_list fresh, old;
+};
+
+/* capacity.c */
+size_t row_at(const struct table *table, size_t column, double value);
+double bytes_by(const struct capacity *capacity, double at_s);
+double time_for(const struct capacity *capacity, double bytes);
+
+/* queue.c: both own the frames that they drop. A frame that can be sent at once takes no room. */
+void enqueue(struct queue *queue, struct frame *frame, bool is_idle);
+struct frame *dequeue(struct queue *queue, int64_t now_ns);
+
+/* packet.c */
+int ip_protocol(const struct frame *frame);
+uint32_t flow_hash(const struct frame *frame, uint64_t salt);
+bool mark_congestion(struct frame *frame);
+int port_of(const struct frame *frame, bool is_source);
+void set_port(struct frame *frame, bool is_source, int port);
+uint64_t mix(uint64_t value);
+
+#endif

@@ -1,0 +1,375 @@
+/* A shaped link between two TAP devices.
+ *
+ *   quiclab-link CLOCK UP... DOWN...
+ *
+ * CLOCK is the descriptor of eight shared bytes: when the trial's first packet came, or 0. Each
+ * direction is the numbers that `configure` reads. Its frames leave through the other's descriptor.
+ *
+ * Each byte on standard input is answered with the counters, as one line of JSON; an `n` first
+ * makes the NAT forget its ports. The end of standard input ends the program. */
+#define _GNU_SOURCE
+#include "link.h"
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <math.h>
+#include <netinet/in.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+enum {
+    SETTINGS = 17,
+    MAX_FRAME = 65536,
+    /* Reading stops after this many frames, so that a flood can't hold back those that are due. */
+    READ_BATCH = 32,
+    LATE_NS = 1000000,
+    MAX_HELD_BYTES = 1 << 30,
+    ETHERNET_BYTES = 14,
+    CROSS_TRAFFIC = 253, /* an IP protocol */
+    POLICER_BYTES = 20 * FULL_FRAME,
+};
+
+struct direction {
+    int in, out;
+    bool is_up;
+    struct capacity capacity;
+    struct table schedule; /* rows of (seconds, delay in ns, loss) */
+    double delay_ns, loss, burst, jitter_ns, reorder, udp_bps, offset_s;
+    bool keeps_order;
+    uint64_t random;
+
+    bool is_in_burst;
+    double udp_tokens;
+    int64_t udp_seen_ns;
+    struct queue queue;
+    int64_t epoch_ns; /* that `used_bytes` counts from */
+    double used_bytes;
+    int64_t busy_until_ns, last_due_ns;
+    struct frame *first, *last; /* past the queue, by when they are due */
+    int64_t held_bytes;
+
+    uint64_t sent, sent_bytes, lost, late, stray, served, waited_ns;
+};
+
+static volatile int64_t *epoch_ns;
+static int rebindings;
+static bool is_mapped[65536]; /* by the NAT's outside port */
+
+static void die(const char *what)
+{
+    perror(what);
+    exit(1);
+}
+
+static int64_t now_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (int64_t)now.tv_sec * SECOND_NS + now.tv_nsec;
+}
+
+/* In [0, 1). */
+static double next_random(struct direction *way)
+{
+    return (double)(mix(way->random += 0x9e3779b97f4a7c15U) >> 11) * 0x1p-53;
+}
+
+static double link_time_s(const struct direction *way, int64_t at_ns)
+{
+    return way->offset_s + fmax(0, (double)(at_ns - way->epoch_ns) / SECOND_NS);
+}
+
+static void follow_schedule(struct direction *way, int64_t at_ns)
+{
+    if (way->schedule.rows) {
+        size_t row = row_at(&way->schedule, 0, link_time_s(way, at_ns) - way->offset_s);
+        way->delay_ns = way->schedule.cells[3 * row + 1];
+        way->loss = way->schedule.cells[3 * row + 2];
+    }
+}
+
+/* Bursts are Gilbert and Elliott's chain, with a good state that loses none and a bad one all. */
+static bool is_lost(struct direction *way)
+{
+    double chance = way->loss;
+    if (way->burst > 0 && chance > 0 && chance < 1)
+        chance = way->is_in_burst ? 1 - 1 / way->burst : chance / (1 - chance) / way->burst;
+    return way->is_in_burst = next_random(way) < chance;
+}
+
+static bool is_policed(struct direction *way, const struct frame *frame)
+{
+    if (way->udp_bps < 0 || ip_protocol(frame) != IPPROTO_UDP)
+        return false;
+    double earned = (double)(frame->at_ns - way->udp_seen_ns) / SECOND_NS * way->udp_bps / 8;
+    way->udp_tokens = fmin(way->udp_tokens + earned, POLICER_BYTES);
+    way->udp_seen_ns = frame->at_ns;
+    if (way->udp_tokens < (double)frame->length)
+        return true;
+    way->udp_tokens -= (double)frame->length;
+    return false;
+}
+
+/* The client's ports look different after each rebinding. False if the NAT knows no such port. */
+static bool translate(const struct direction *way, struct frame *frame)
+{
+    int port = rebindings ? port_of(frame, way->is_up) : -1;
+    if (port < 0)
+        return true;
+    int other = port ^ (rebindings << 8);
+    if (way->is_up)
+        is_mapped[other] = true;
+    else if (!is_mapped[port])
+        return false;
+    set_port(frame, way->is_up, other);
+    return true;
+}
+
+static void delay(struct direction *way, struct frame *frame)
+{
+    follow_schedule(way, way->busy_until_ns);
+    double delay_ns = way->delay_ns;
+    if (way->jitter_ns > 0)
+        delay_ns = fmax(0, delay_ns + (2 * next_random(way) - 1) * way->jitter_ns);
+    frame->at_ns = way->busy_until_ns;
+    if (way->reorder <= 0 || next_random(way) >= way->reorder) { /* or it skips the delay */
+        frame->at_ns += (int64_t)delay_ns;
+        if (way->keeps_order && frame->at_ns < way->last_due_ns)
+            frame->at_ns = way->last_due_ns;
+        way->last_due_ns = frame->at_ns;
+    }
+    struct frame *before = way->last;
+    while (before && before->at_ns > frame->at_ns)
+        before = before->previous;
+    frame->previous = before;
+    frame->next = before ? before->next : way->first;
+    *(before ? &before->next : &way->first) = frame;
+    *(frame->next ? &frame->next->previous : &way->last) = frame;
+    way->held_bytes += frame->length;
+}
+
+/* Serves the queue up to now at the exact moments, however late this program woke. */
+static void serve(struct direction *way, int64_t now)
+{
+    const struct capacity *capacity = &way->capacity;
+    while (way->queue.frames && way->busy_until_ns <= now) {
+        struct frame *frame = dequeue(&way->queue, way->busy_until_ns);
+        if (!frame)
+            return;
+        way->served++;
+        way->waited_ns += (uint64_t)(way->busy_until_ns - frame->at_ns);
+        if (capacity->rate_bps > 0 || capacity->curve.rows) {
+            way->used_bytes += (double)(frame->length - ETHERNET_BYTES * capacity->in_steps);
+            double end_s = time_for(capacity, way->used_bytes) - way->offset_s;
+            int64_t end_ns = way->epoch_ns + (int64_t)(end_s * SECOND_NS);
+            way->busy_until_ns = end_ns > way->busy_until_ns ? end_ns : way->busy_until_ns;
+        }
+        delay(way, frame);
+    }
+}
+
+static void admit(struct direction *way, struct frame *frame)
+{
+    int64_t now = frame->at_ns;
+    serve(way, now);
+    if (!*epoch_ns && ip_protocol(frame) != CROSS_TRAFFIC)
+        *epoch_ns = now;
+    bool is_idle = !way->queue.frames && way->busy_until_ns <= now;
+    int64_t epoch = *epoch_ns ? *epoch_ns : is_idle ? now : way->epoch_ns;
+    if (is_idle || epoch != way->epoch_ns) { /* capacity that nothing used is gone */
+        way->epoch_ns = epoch;
+        way->busy_until_ns = now;
+        way->used_bytes = bytes_by(&way->capacity, link_time_s(way, now));
+    }
+    follow_schedule(way, now);
+    if (!translate(way, frame) || is_policed(way, frame) || is_lost(way)) {
+        way->lost++;
+        free(frame);
+        return;
+    }
+    enqueue(&way->queue, frame, is_idle);
+    serve(way, now);
+}
+
+static void receive(struct direction *way)
+{
+    static unsigned char data[MAX_FRAME];
+    for (int count = 0; count < READ_BATCH; count++) {
+        ssize_t length = read(way->in, data, sizeof data);
+        if (length < 0 && errno == EAGAIN)
+            return;
+        if (length <= 0)
+            die("reading a frame");
+        struct frame *frame = NULL;
+        if (way->held_bytes + way->queue.bytes < MAX_HELD_BYTES)
+            frame = malloc(sizeof *frame + (size_t)length);
+        if (!frame) {
+            way->stray++;
+            continue;
+        }
+        *frame = (struct frame){.at_ns = now_ns(), .length = length};
+        memcpy(frame->data, data, (size_t)length);
+        admit(way, frame);
+    }
+}
+
+static void release_first(struct direction *way)
+{
+    struct frame *frame = way->first;
+    way->first = frame->next;
+    *(way->first ? &way->first->previous : &way->last) = NULL;
+    way->held_bytes -= frame->length;
+    free(frame);
+}
+
+static void deliver(struct direction *way)
+{
+    for (;;) {
+        int64_t now = now_ns();
+        serve(way, now);
+        const struct frame *frame = way->first;
+        if (!frame || frame->at_ns > now)
+            return;
+        if (write(way->out, frame->data, (size_t)frame->length) >= 0) {
+            way->sent++;
+            way->sent_bytes += (uint64_t)frame->length;
+            way->late += now - frame->at_ns > LATE_NS;
+        } else if (errno != EIO) { /* EIO: the interface is down, as after a handover */
+            way->stray++;
+        }
+        release_first(way);
+    }
+}
+
+static void print_counters(const struct direction ways[2])
+{
+    for (int side = 0; side < 2; side++) {
+        const struct direction *way = &ways[side];
+        printf("%s{\"sent\":%" PRIu64 ",\"sent_bytes\":%" PRIu64 ",\"lost\":%" PRIu64
+               ",\"dropped\":%" PRIu64 ",\"late\":%" PRIu64 ",\"stray\":%" PRIu64
+               ",\"marked\":%" PRIu64 ",\"served\":%" PRIu64 ",\"waited_ns\":%" PRIu64
+               ",\"queued_bytes\":%" PRId64 "}",
+               side ? "," : "[", way->sent, way->sent_bytes, way->lost, way->queue.dropped,
+               way->late, way->stray, way->queue.marked, way->served, way->waited_ns,
+               way->queue.bytes);
+    }
+    if (puts("]") < 0 || fflush(stdout) != 0)
+        die("writing the counters");
+}
+
+static double number(const char *text, double least, double most)
+{
+    char *end = NULL;
+    double value = strtod(text, &end);
+    if (end == text || *end || isnan(value) || value < least || value > most) {
+        fprintf(stderr, "'%s' is not a number from %g to %g\n", text, least, most);
+        exit(2);
+    }
+    return value;
+}
+
+static struct table table_in(const char *descriptor, size_t columns)
+{
+    struct table table = {.columns = columns};
+    struct stat file;
+    int number_of_file = (int)number(descriptor, -1, 1e6);
+    if (number_of_file < 0)
+        return table;
+    if (fstat(number_of_file, &file) < 0)
+        die("a table");
+    table.rows = (size_t)file.st_size / (columns * sizeof(double));
+    table.cells = mmap(NULL, (size_t)file.st_size, PROT_READ, MAP_SHARED | MAP_POPULATE, number_of_file, 0);
+    if (table.cells == MAP_FAILED)
+        die("mapping a table");
+    return table;
+}
+
+static void configure(struct direction *way, char **words)
+{
+    way->in = (int)number(*words++, 3, 1e6);
+    way->capacity.rate_bps = number(*words++, 0, 1e12);
+    way->capacity.curve = table_in(*words++, 2);
+    way->capacity.in_steps = number(*words++, 0, 1) > 0;
+    way->offset_s = number(*words++, 0, 1e9);
+    way->delay_ns = number(*words++, 0, 1e12);
+    way->loss = number(*words++, 0, 1);
+    way->schedule = table_in(*words++, 3);
+    way->burst = number(*words++, 0, 1e6);
+    way->jitter_ns = number(*words++, 0, 1e12);
+    way->keeps_order = number(*words++, 0, 1) > 0;
+    way->reorder = number(*words++, 0, 1);
+    way->udp_bps = number(*words++, -1, 1e12);
+    way->queue.limit = (int64_t)number(*words++, -1e12, 1e12);
+    way->queue.discipline = (enum discipline)(int)number(*words++, DROPTAIL, FQ_CODEL);
+    way->queue.marks = number(*words++, 0, 1) > 0;
+    way->queue.salt = way->random = (uint64_t)number(*words, 0, 0x1p53);
+    way->udp_tokens = way->udp_bps > 0 ? POLICER_BYTES : 0;
+    if (fcntl(way->in, F_SETFL, O_NONBLOCK) < 0)
+        die("the TAP's descriptor");
+}
+
+/* Sleeps until a descriptor is readable or a frame is due. */
+static void await_work(struct pollfd inputs[3], const struct direction ways[2])
+{
+    int64_t due = INT64_MAX;
+    for (int side = 0; side < 2; side++) {
+        const struct direction *way = &ways[side];
+        if (way->first && way->first->at_ns < due)
+            due = way->first->at_ns;
+        /* In order, nothing that waits can be due before what has left the queue. */
+        bool may_overtake = !way->keeps_order || way->reorder > 0;
+        if (way->queue.frames && may_overtake && way->busy_until_ns < due)
+            due = way->busy_until_ns;
+    }
+    int64_t now = now_ns();
+    int64_t left = due > now ? due - now : 0;
+    struct timespec limit = {left / SECOND_NS, left % SECOND_NS};
+    if (ppoll(inputs, 3, due == INT64_MAX ? NULL : &limit, NULL) < 0 && errno != EINTR)
+        die("ppoll");
+}
+
+int main(int argc, char **argv)
+{
+    static struct direction ways[2] = {{.is_up = true}};
+    if (argc != 2 + 2 * SETTINGS) {
+        fputs("quiclab-link is started by topologies/link/userspace.py\n", stderr);
+        return 2;
+    }
+    configure(&ways[0], argv + 2);
+    configure(&ways[1], argv + 2 + SETTINGS);
+    ways[0].out = ways[1].in;
+    ways[1].out = ways[0].in;
+    int clock = (int)number(argv[1], 3, 1e6);
+    epoch_ns = mmap(NULL, sizeof *epoch_ns, PROT_READ | PROT_WRITE, MAP_SHARED, clock, 0);
+    if (epoch_ns == MAP_FAILED)
+        die("the clock");
+    struct pollfd inputs[3] = {
+        {ways[0].in, POLLIN, 0}, {ways[1].in, POLLIN, 0}, {STDIN_FILENO, POLLIN, 0}};
+    prctl(PR_SET_TIMERSLACK, 1); /* matters where real-time priority is refused */
+
+    for (;;) {
+        await_work(inputs, ways);
+        for (int side = 0; side < 2; side++)
+            if (inputs[side].revents)
+                receive(&ways[side]);
+        for (int side = 0; side < 2; side++)
+            deliver(&ways[side]);
+        if (inputs[2].revents) {
+            char request = 0;
+            if (read(STDIN_FILENO, &request, 1) <= 0)
+                return 0;
+            if (request == 'n' && rebindings < 31) {
+                rebindings++;
+                memset(is_mapped, 0, sizeof is_mapped);
+            }
+            print_counters(ways);
+        }
+    }
+}

@@ -1,0 +1,87 @@
+/* The few fields of IPv4, TCP and UDP that a link looks at. Other frames pass untouched. */
+#include "link.h"
+#include <netinet/in.h>
+
+enum { IP = 14, LEAST_IP = 20, TCP_CHECKSUM = 16, UDP_CHECKSUM = 6 };
+
+static int word_at(const unsigned char *bytes)
+{
+    return bytes[0] << 8 | bytes[1];
+}
+
+static void put_word(unsigned char *bytes, int value)
+{
+    bytes[0] = (unsigned char)(value >> 8);
+    bytes[1] = (unsigned char)value;
+}
+
+/* RFC 1624. */
+static int mended(int checksum, int before, int after)
+{
+    int sum = (~checksum & 0xffff) + (~before & 0xffff) + after;
+    sum = (sum & 0xffff) + (sum >> 16);
+    return ~(sum + (sum >> 16)) & 0xffff;
+}
+
+int ip_protocol(const struct frame *frame)
+{
+    bool is_ip = frame->length >= IP + LEAST_IP && word_at(frame->data + 12) == 0x0800;
+    return is_ip ? frame->data[IP + 9] : -1;
+}
+
+/* Where a whole TCP or UDP header starts, or 0. */
+static int segment_of(const struct frame *frame)
+{
+    int protocol = ip_protocol(frame);
+    if ((protocol != IPPROTO_TCP && protocol != IPPROTO_UDP) || word_at(frame->data + IP + 6) & 0x1fff)
+        return 0;
+    int start = IP + (frame->data[IP] & 0x0f) * 4;
+    return start + (protocol == IPPROTO_TCP ? 20 : 8) <= frame->length ? start : 0;
+}
+
+int port_of(const struct frame *frame, bool is_source)
+{
+    int start = segment_of(frame);
+    return start ? word_at(frame->data + start + (is_source ? 0 : 2)) : -1;
+}
+
+void set_port(struct frame *frame, bool is_source, int port)
+{
+    unsigned char *segment = frame->data + segment_of(frame);
+    bool is_udp = ip_protocol(frame) == IPPROTO_UDP;
+    unsigned char *checksum = segment + (is_udp ? UDP_CHECKSUM : TCP_CHECKSUM);
+    int sum = mended(word_at(checksum), port_of(frame, is_source), port);
+    if (!is_udp || word_at(checksum)) /* in UDP, 0 means that there is none */
+        put_word(checksum, sum || !is_udp ? sum : 0xffff);
+    put_word(segment + (is_source ? 0 : 2), port);
+}
+
+/* False if the sender has not asked for marks. */
+bool mark_congestion(struct frame *frame)
+{
+    if (ip_protocol(frame) < 0 || !(frame->data[IP + 1] & 3))
+        return false;
+    unsigned char *header = frame->data + IP;
+    int before = word_at(header);
+    header[1] |= 3;
+    put_word(header + 10, mended(word_at(header + 10), before, word_at(header)));
+    return true;
+}
+
+/* SplitMix64's finaliser. */
+uint64_t mix(uint64_t value)
+{
+    value = (value ^ (value >> 30)) * 0xbf58476d1ce4e5b9U;
+    value = (value ^ (value >> 27)) * 0x94d049bb133111ebU;
+    return value ^ (value >> 31);
+}
+
+uint32_t flow_hash(const struct frame *frame, uint64_t salt)
+{
+    int protocol = ip_protocol(frame);
+    uint64_t hash = mix(salt + (uint64_t)(protocol + 1));
+    for (int at = IP + 12; protocol >= 0 && at < IP + 20; at += 2)
+        hash = mix(hash + (uint64_t)word_at(frame->data + at));
+    hash = mix(hash + (uint64_t)(port_of(frame, true) + 1));
+    return (uint32_t)mix(hash + (uint64_t)(port_of(frame, false) + 1));
+}

@@ -1,0 +1,68 @@
+"""Changes to a link in time, written as `5s:rate=2:delay=50+10s:outage=2s+20s:loss=1`."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from quiclab import units
+from quiclab.errors import suggest
+
+MAX_CHANGES = 10_000
+_SETTINGS: dict[str, Callable[[str], float]] = {
+    "rate": units.rate_mbit,
+    "delay": units.delay_ms,
+    "loss": units.percent,
+    "outage": units.duration_s,
+}
+
+
+class Change(NamedTuple):
+    at_s: float  # since the trial's first packet
+    setting: str
+    value: float
+
+
+def changes(text: str) -> tuple[Change, ...]:
+    found: list[Change] = []
+    for step in text.split("+"):
+        moment, *settings = step.split(":")
+        if not settings:
+            raise ValueError("write each change as in 5s:rate=2, and join them with +")
+        at_s = units.duration_s(moment)
+        if found and at_s < found[-1].at_s:
+            raise ValueError(f"time runs backwards at {moment.strip()}")
+        for setting in settings:
+            name, _, value = (part.strip() for part in setting.partition("="))
+            if name.lower() not in _SETTINGS:
+                raise ValueError(f"'{name}' can't be changed; {suggest(name.lower(), _SETTINGS)}")
+            found.append(Change(at_s, name.lower(), _SETTINGS[name.lower()](value)))
+    if len(found) > MAX_CHANGES:
+        raise ValueError(f"a schedule has at most {MAX_CHANGES:,} changes")
+    return tuple(found)
+
+
+def parse(text: str) -> str | None:
+    """In the one spelling that is stored."""
+    if text.strip().lower() == "none":
+        return None
+    return "+".join(
+        f"{at_s:.10f}".rstrip("0").rstrip(".")
+        + "s"
+        + "".join(f":{e.setting}={e.value:.10g}" + "s" * (e.setting == "outage") for e in same)
+        for at_s, same in itertools.groupby(changes(text), lambda each: each.at_s)
+    )
+
+
+def conditions(
+    schedule: Sequence[Change], delay_ms: float, loss_pct: float
+) -> list[tuple[float, float, float]]:
+    """(from when, delay, loss). An outage loses all that arrives, but nothing on its way."""
+    now = {"delay": delay_ms, "loss": loss_pct}
+    ends = [Change(e.at_s + e.value, "", 0) for e in schedule if e.setting == "outage"]
+    rows, out_until_s = {0.0: (delay_ms, loss_pct)}, 0.0
+    for at_s, setting, value in sorted([*schedule, *ends], key=lambda each: each.at_s):
+        now[setting] = value
+        if setting == "outage":
+            out_until_s = max(out_until_s, at_s + value)
+        rows[at_s] = now["delay"], 100.0 if at_s < out_until_s else now["loss"]
+    return [(at_s, *row) for at_s, row in rows.items()]
