@@ -24,6 +24,7 @@ class Playback:
     bitrates: list[tuple[float, float]]  # when each rung began to be shown
     seconds_by_rung: dict[float, float]
     buffers_s: list[float]
+    outran_s: float  # how far the clock went on with an empty buffer, which would hide a stall
 
     @classmethod
     def of(cls, samples: Sequence[Sample], segments: Sequence[Mapping[str, Any]]) -> Self | None:
@@ -51,6 +52,11 @@ class Playback:
             [*bitrates, (samples[-1].at_s, bitrates[-1][1])],
             dict(sorted(seconds.items())),
             [each.buffer_s for each in filling or samples[:1]],
+            sum(
+                now.position_s - before.position_s
+                for before, now in itertools.pairwise(samples)
+                if not before.buffer_s and not now.buffer_s
+            ),
         )
 
     @property

@@ -10,7 +10,7 @@ from urllib.parse import quote
 from hosts import browser
 from hosts.content import video
 from quiclab import units
-from quiclab.errors import BadInput, TrialFailed, Unsupported
+from quiclab.errors import BadInput, LabError, TrialFailed, Unsupported
 from quiclab.experiment import Factor, Metric
 from quiclab.programs import Program
 from quiclab.trial import Cell, Cost, Options, Trial
@@ -143,6 +143,8 @@ def play(trial: Trial) -> None:
     samples = [Sample(*each) for each in result["samples"]]
     if (playback := Playback.of(samples, result["segments"])) is None:
         raise TrialFailed("the player showed nothing")
+    if playback.outran_s > 0.5:
+        raise LabError(f"the video's clock ran {playback.outran_s:.1f} s past what had been loaded")
     trial.record(
         **playback.metrics,
         connections=len(probe.connections),
@@ -192,7 +194,7 @@ def programs(cell: Cell) -> list[Program]:
 def cost(cell: Cell) -> Cost:
     size_bytes = cell["duration_s"] * min(cell["rate_mbit"] or 4.2, 4.2) * 125_000
     transfer = planning.download_cost({**cell, "client": "chromium", "size_bytes": size_bytes})
-    playing_s = cell["duration_s"] * (0.03 if cell["video"] == video.PADDED else 0.3)
+    playing_s = cell["duration_s"] * (0.08 if cell["video"] == video.PADDED else 0.3)
     return dataclasses.replace(
         transfer,
         measured_s=cell["duration_s"] + 1,

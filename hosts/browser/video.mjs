@@ -11,8 +11,9 @@ const LIBRARIES = {
 // Runs in the page. Times are seconds since the player was given the manifest.
 function play({ url, player, abr, buffer_s, length_s, wall_s }) {
   const RETRIES = 100_000; // an outage is to be a stall, however long it lasts
-  const RETRY_MS = 500;
-  const video = Object.assign(document.createElement("video"), { muted: true, hidden: true });
+  const RETRY_MS = 250;
+  // Small, but not hidden: Chromium lets a hidden video's clock run on when its buffer is empty.
+  const video = Object.assign(document.createElement("video"), { muted: true, width: 32 });
   document.body.append(video);
   const began = performance.now();
   const since = (at = performance.now()) => (at - began) / 1000;
@@ -100,6 +101,7 @@ function play({ url, player, abr, buffer_s, length_s, wall_s }) {
 
 await main(async (browser, page) => {
   // The page is blank and the player comes from the disk, so the manifest is the first request.
+  await page.setViewport({ width: 64, height: 64 });
   await page.addScriptTag({ path: join(dirname(job.modules), "../node_modules", LIBRARIES[job.player]) });
   await settle(browser, page);
   const messages = listen(page);

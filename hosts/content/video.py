@@ -21,7 +21,7 @@ FFMPEG = Program("ffmpeg", "ffmpeg", "ffmpeg", ("-version",), replaceable=False)
 PADDED = "padded"
 # kbit/s and, at full size, lines. Galligan gives only the two ends.
 RUNGS = {45: 144, 180: 240, 520: 360, 1000: 480, 1600: 720, 2400: 720, 3300: 1080, 4200: 1080}
-_FRAMES_PER_S = 24
+_FRAMES_PER_S = {True: 6, False: 24}  # by whether it is padded: showing a frame costs CPU time
 _MANIFESTS = {"dash": "video.mpd", "hls": "master.m3u8"}
 
 
@@ -78,7 +78,7 @@ def _probe(source: str) -> float:
 
 def _arguments(source: str, segment_s: float, length_s: float) -> list[str]:
     is_padded = source == PADDED
-    pattern = ["-f", "lavfi", "-i", f"testsrc2=size=160x90:rate={_FRAMES_PER_S}"]
+    pattern = ["-f", "lavfi", "-i", f"testsrc2=size=160x90:rate={_FRAMES_PER_S[True]}"]
     argv = [*(pattern if is_padded else _input(source)), "-t", f"{length_s:g}"]
     for number, (kbit, lines) in enumerate(RUNGS.items()):
         argv += ["-map", "0:V:0"]
@@ -86,12 +86,12 @@ def _arguments(source: str, segment_s: float, length_s: float) -> list[str]:
             argv += [f"-{option}:v:{number}", f"{kbit}k"]
         if not is_padded:
             argv += [f"-filter:v:{number}", f"scale=-2:'min({lines},trunc(ih/2)*2)',setsar=1"]
-    frames = math.ceil(segment_s * _FRAMES_PER_S)
+    frames = math.ceil(segment_s * _FRAMES_PER_S[is_padded])
     # Filler keeps tiny frames at the rung's rate. A real picture takes what it needs, up to that.
     coding = f"keyint={frames}:min-keyint={frames}:scenecut=0" + ":nal-hrd=cbr" * is_padded
     argv += [
         "-r",
-        str(_FRAMES_PER_S),
+        str(_FRAMES_PER_S[is_padded]),
         "-pix_fmt",
         "yuv420p",
         "-c:v",
