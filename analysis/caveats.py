@@ -2,7 +2,7 @@
 
 import math
 
-from analysis.labels import format_number
+from analysis.labels import describe, format_number
 from analysis.pairs import protocol_pairs
 from analysis.results import CellResult, ExperimentResult
 from analysis.statistics import is_narrow
@@ -30,6 +30,21 @@ def caveats(experiment: ExperimentResult) -> list[str]:
     if mixed := sum(bool(newer and older and newer != older) for newer, older in controls):
         found.append(
             f"In {mixed} pairs the two sides use different congestion control (sender_cc)."
+        )
+    limits = [
+        {cell.usual("limited_by") for cell in (pair.newer, pair.older)}
+        for pair in protocol_pairs(experiment)
+    ]
+    if mixed := sum(len(each - {None, "unknown"}) == 2 for each in limits):
+        found.append(
+            f"In {mixed} pairs the two sides were held back by different things (limited_by), so "
+            "the ratio compares those and not only the protocols."
+        )
+    if heedless := [cell for cell in experiment.measured if cell.ignores_loss]:
+        example = describe(heedless[0].factors, experiment.columns or ["protocol"])
+        found.append(
+            f"In {len(heedless)} cells the sender kept over three times as much in flight as its "
+            f"congestion control should at that loss, as in: {example}."
         )
     if any(map(_has_old_nginx, experiment.measured)):
         found.append(

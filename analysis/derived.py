@@ -1,12 +1,54 @@
 """Columns that are worked out on reading, so that stored runs gain from better rules."""
 
+import weakref
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+from analysis.causes import Cause, cause_of
 from analysis.scores import score_v6
 from quiclab.store import Store, StoredCell, StoredTrial
+from quiclab.trial import Status
+
+
+@dataclass
+class Derived:
+    """Kept while a store is open, since reading all its series takes seconds."""
+
+    causes: dict[str, Cause | None] = field(default_factory=dict)  # by trial
+    audit: Counter[str] = field(default_factory=Counter)  # sums over the ok trials
+
+
+_derived: "weakref.WeakKeyDictionary[Store, Derived]" = weakref.WeakKeyDictionary()
+
+
+def derived(store: Store) -> Derived:
+    return _derived.setdefault(store, Derived())
 
 
 def read_trials(store: Store, cell: StoredCell) -> list[StoredTrial]:
-    trials = store.trials(cell.id)
-    for trial in trials:
+    trials, known = store.trials(cell.id), derived(store)
+    for trial in (each for each in trials if each.status is Status.OK):
         if "tti_s" in trial.metrics and "form_factor" in cell.factors:
             trial.metrics["score_v6"] = score_v6([trial.metrics], cell.factors["form_factor"])
+        if trial.trial not in known.causes:
+            evidence = store.evidence(trial.trial)
+            _add_audit(known.audit, evidence)
+            is_download = "bodies" in evidence
+            series = store.series(trial.trial, "link ", "queue delay") if is_download else {}
+            known.causes[trial.trial] = (
+                cause_of(series, evidence, trial.metrics) if is_download else None
+            )
+        if cause := known.causes[trial.trial]:
+            trial.metrics["limited_by"] = cause.name
     return trials
+
+
+def _add_audit(sums: Counter[str], evidence: dict[str, Any]) -> None:
+    if audit := evidence.get("audit"):
+        sums.update(
+            {name: audit[name] or 0 for name in ("packets", "late", "stray", "span_s", "steal_s")}
+        )
+        sums.update(trials=1, unknown_lateness=audit["late"] is None)
+    for link in evidence.get("links", {}).values():
+        sums.update(lost=link["lost"], dropped=link["dropped"])

@@ -17,12 +17,14 @@ from analysis import page_figures, share_figures
 from analysis.drawing import Drawing, Style, by_label, styles
 from analysis.groups import alike
 from analysis.labels import describe, distinguishing, format_value, name_of
+from analysis.ratio_map import ratio_map
 from analysis.results import CellResult, ExperimentResult
 from quiclab.experiment import Figure
 from quiclab.store import Store
 from quiclab.trial import Status
 
 MOST_PANELS = 18
+_MOST_DOTS = 100  # for each cell
 
 _OTHER_KINDS = {
     "filmstrip": page_figures.filmstrip,
@@ -35,6 +37,8 @@ _OTHER_KINDS = {
 def draw_all(store: Store, experiment: ExperimentResult) -> Iterator[Drawing]:
     seaborn.set_theme(style="whitegrid", context="notebook", font_scale=0.85)
     matplotlib.rcParams["text.parse_math"] = False  # a $ in a name is text
+    if overview := ratio_map(experiment):
+        yield overview
     for declared in experiment.description["figures"]:
         figure = Figure(**declared)
         if figure.kind in _OTHER_KINDS:
@@ -193,8 +197,7 @@ class _Painter:
             )
 
     def _values(self, cell: CellResult) -> list[float]:
-        values = (trial.metrics.get(self.figure.y) for trial in cell.trials)
-        return [value * self.figure.y_scale for value in values if isinstance(value, int | float)]
+        return [value * self.figure.y_scale for value in cell.values(self.figure.y)]
 
     def _point(self, axes: Axes, cell: CellResult, at: float, style: Style) -> float | None:
         summary, scale = cell.summary(self.figure.y), self.figure.y_scale
@@ -217,7 +220,8 @@ class _Painter:
         if self.figure.kind == "boxes":
             self._box(axes, values, at, style)
             return summary.median * scale
-        axes.plot([at] * len(values), values, ".", color=style.colour, alpha=0.3)
+        dots = values[:_MOST_DOTS]
+        axes.plot([at] * len(dots), dots, ".", color=style.colour, alpha=0.3)
         if summary.interval:
             low, high = (end * scale for end in summary.interval)
             axes.vlines(at, low, max(values) if math.isinf(high) else high, color=style.colour)

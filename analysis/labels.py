@@ -45,6 +45,14 @@ def format_number(value: float) -> str:
     return f"{value:.{3 if abs(value) < 1 else 4}g}"
 
 
+def format_interval(interval: Sequence[float] | None) -> str:
+    return " to ".join(map(format_number, interval)) if interval else "-"
+
+
+def is_better_when_lower(metric: str) -> bool:
+    return metric.endswith(("_s", "_ms"))
+
+
 def describe(cell: Cell, columns: Iterable[str]) -> str:
     return ", ".join(
         ("" if column in _SELF_EXPLAINING else f"{name_of(column)} ")

@@ -1,18 +1,29 @@
 """Which cells to compare: those that differ in protocol, perhaps in client, and in nothing else."""
 
+import dataclasses
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from analysis.groups import alike
 from analysis.results import CellResult, ExperimentResult
-from analysis.statistics import Ratio, Summary, ratio
+from analysis.statistics import CONFIDENCE, Ratio, Summary, ratio
 
 
 @dataclass(frozen=True)
 class Pair:
     newer: CellResult
     older: CellResult
-    summaries: tuple[Summary, Summary] | None  # None if they can't be compared
+    metric: str
+    confidence: float = CONFIDENCE
+
+    @functools.cached_property
+    def summaries(self) -> tuple[Summary, Summary] | None:
+        """None if they can't be compared."""
+        over, under = (
+            cell.summary(self.metric, self.confidence) for cell in (self.newer, self.older)
+        )
+        return (over, under) if over and under else None
 
     @property
     def ratio(self) -> Ratio:
@@ -36,7 +47,7 @@ def protocol_pairs(experiment: ExperimentResult, metric: str | None = None) -> I
             for older in _counterparts(newer, group, ranks):
                 if (newer, older) not in seen:
                     seen.add((newer, older))
-                    yield Pair(newer, older, _summaries(newer, older, metric or experiment.metric))
+                    yield Pair(newer, older, metric or experiment.metric)
 
 
 def _counterparts(
@@ -49,6 +60,8 @@ def _counterparts(
     return own or [cell for cell in older if ranks[cell] == nearest]
 
 
-def _summaries(newer: CellResult, older: CellResult, column: str) -> tuple[Summary, Summary] | None:
-    over, under = newer.summary(column), older.summary(column)
-    return (over, under) if over and under else None
+def corrected_pairs(experiment: ExperimentResult, metric: str) -> list[Pair]:
+    """With intervals so wide that all of the experiment's hold together (Bonferroni)."""
+    pairs = list(protocol_pairs(experiment, metric))
+    confidence = 1 - (1 - CONFIDENCE) / max(len(pairs) * len(experiment.compared), 1)
+    return [dataclasses.replace(pair, confidence=confidence) for pair in pairs]

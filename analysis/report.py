@@ -1,4 +1,4 @@
-"""report.html: one file that needs no network, and the figures beside it."""
+"""report.html: one file that needs no network, and its figures and tables beside it."""
 
 import base64
 import re
@@ -8,10 +8,12 @@ from typing import Any
 
 import jinja2
 
-from analysis import tables
+from analysis import markup, tables, timelines
 from analysis.caveats import caveats
+from analysis.derived import derived
 from analysis.drawing import Drawing
 from analysis.figures import draw_all
+from analysis.findings import findings
 from analysis.labels import describe
 from analysis.results import ExperimentResult, Results
 from quiclab.folder import replacing
@@ -34,12 +36,17 @@ def write_report(store: Store, results: Results) -> None:
     )
     page = _TEMPLATE.render(
         tally=results.tally(),
+        conclusions=[tables.Table(**each) for each in store.conclusions()],
         sections=[_section(store, experiment) for experiment in results.experiments],
         discarded=Counter(kinds).most_common(),
+        audit=derived(store).audit,
         settings=store.settings(),
         invocations=store.invocations(),
         most_rows=_MOST_ROWS,
+        chart=timelines,
     )
+    for number, table in enumerate(store.conclusions(), 1):
+        _save_table(store, f"conclusion-{number}", tables.Table(**table))
     with replacing(store.folder / "report.html") as draft:
         draft.write_text(page, encoding="utf-8")
 
@@ -48,21 +55,40 @@ def _section(store: Store, experiment: ExperimentResult) -> dict[str, Any]:
     cells = [cell.factors for cell in experiment.measured]
     shared = {k: v for cell in cells for k, v in cell.items() if v is not None}
     constant = [column for column in shared if column not in experiment.columns]
+    own_tables = tables.all_of(experiment)
+    for table in own_tables:
+        _save_table(store, f"{experiment.name}-{table.title}", table)
     return {
         "name": experiment.name,
         "summary": experiment.description["summary"],
         "conditions": describe(shared, constant),
+        "findings": findings(experiment),
         "warnings": caveats(experiment),
         "figures": [_save(store, experiment, drawing) for drawing in draw_all(store, experiment)],
-        "tables": tables.all_of(experiment),
+        "timelines": list(timelines.timelines(store, experiment)),
+        "cells": len(cells),
+        "tables": own_tables,
     }
 
 
+def _file_name(text: str) -> str:
+    return re.sub(r"[^\w-]+", "_", text)[:120]
+
+
+def _save_table(store: Store, name: str, table: tables.Table) -> None:
+    for ending, write in ("md", markup.markdown), ("tex", markup.latex):
+        with replacing(store.folder / "tables" / f"{_file_name(name)}.{ending}") as draft:
+            draft.write_text(write(table), encoding="utf-8")
+
+
 def _save(store: Store, experiment: ExperimentResult, drawing: Drawing) -> dict[str, Any]:
-    name = re.sub(r"[^\w-]", "_", f"{experiment.name}-{drawing.figure.name}")
-    path = store.folder / "figures" / f"{name}.png"
-    with replacing(path) as draft:
-        drawing.canvas.savefig(draft, dpi=130)
+    path = (
+        store.folder / "figures" / f"{_file_name(f'{experiment.name}-{drawing.figure.name}')}.png"
+    )
+    for ending in (".png", ".svg", ".pdf"):
+        with replacing(path.with_suffix(ending)) as draft:
+            drawing.canvas.savefig(draft, dpi=130)
+        drawing.canvas.set_layout_engine(None)  # working it out again would double the time
     return {
         "title": drawing.figure.title,
         "caption": drawing.caption,

@@ -5,9 +5,9 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
-from analysis.derived import read_trials
+from analysis.derived import derived, read_trials
 from analysis.labels import distinguishing
-from analysis.statistics import Summary, summarise_trials
+from analysis.statistics import CONFIDENCE, Summary, summarise_trials
 from quiclab.experiment import Contrast
 from quiclab.store import Store, StoredCell, StoredTrial
 from quiclab.trial import Status
@@ -17,6 +17,7 @@ from quiclab.trial import Status
 class CellResult:
     stored: StoredCell
     trials: list[StoredTrial]
+    ignores_loss: bool = False  # in most trials, its sender did not slow down as it should
 
     @property
     def factors(self) -> dict[str, Any]:
@@ -29,8 +30,18 @@ class CellResult:
     def count(self, status: Status) -> int:
         return sum(trial.status is status for trial in self.trials)
 
-    def summary(self, column: str) -> Summary | None:
-        return summarise_trials(self.trials, column)
+    def summary(self, column: str, confidence: float = CONFIDENCE) -> Summary | None:
+        return summarise_trials(self.trials, column, confidence)
+
+    def values(self, column: str) -> list[float]:
+        """With each time-out at its limit."""
+        found = (trial.metrics.get(column) for trial in self.trials)
+        return [value for value in found if isinstance(value, int | float)]
+
+    def usual(self, column: str) -> str | None:
+        """The most common value of a metric that is text."""
+        counts = Counter(trial.metrics[column] for trial in self.trials if column in trial.metrics)
+        return str(counts.most_common(1)[0][0]) if counts else None
 
     def texts(self, column: str) -> set[str]:
         return {str(trial.metrics[column]) for trial in self.trials if column in trial.metrics}
@@ -113,7 +124,10 @@ def load(store: Store) -> Results:
         for name, description in store.experiments().items()
     }
     for cell in store.cells():
-        experiments[cell.experiment].cells.append(CellResult(cell, read_trials(store, cell)))
+        trials = read_trials(store, cell)
+        causes = [cause for each in trials if (cause := derived(store).causes.get(each.trial))]
+        ignores_loss = 2 * sum(cause.ignores_loss for cause in causes) > len(causes)
+        experiments[cell.experiment].cells.append(CellResult(cell, trials, ignores_loss))
     for experiment in experiments.values():
         experiment.notes = _site_notes(store, experiment)
     return Results(list(experiments.values()), store.discarded())

@@ -101,6 +101,15 @@ def ratio(over: Summary, under: Summary) -> Ratio:
     return Ratio(value, (value * math.exp(-down), value * math.exp(up)))
 
 
+def binomial_interval(hits: int, count: int) -> tuple[float, float]:
+    """Clopper and Pearson's, for a share."""
+    from scipy.special import betaincinv  # slow to load
+
+    tail = (1 - CONFIDENCE) / 2
+    low = float(betaincinv(hits, count - hits + 1, tail)) if hits else 0.0
+    return low, float(betaincinv(hits + 1, count - hits, 1 - tail)) if hits < count else 1.0
+
+
 def summarise_trials(
     trials: Sequence[StoredTrial], column: str, confidence: float = CONFIDENCE
 ) -> Summary | None:

@@ -3,7 +3,14 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from analysis.labels import describe, format_number, format_value, name_of
+from analysis.labels import (
+    describe,
+    format_interval,
+    format_number,
+    format_value,
+    is_better_when_lower,
+    name_of,
+)
 from analysis.pairs import Pair, protocol_pairs, side
 from analysis.results import CellResult, ExperimentResult
 from analysis.scores import score_v6
@@ -16,10 +23,6 @@ class Table:
     title: str
     headings: list[str]
     rows: list[list[str]]
-
-
-def _interval(interval: tuple[float, float] | None) -> str:
-    return " to ".join(map(format_number, interval)) if interval else "-"
 
 
 def _median(summary: Summary | None) -> str:
@@ -37,10 +40,11 @@ def _failures(cell: CellResult) -> str:
 def cells(experiment: ExperimentResult, *, brief: bool = False) -> Table:
     """`brief` leaves out what a terminal has no room for."""
     metric, more = experiment.metric, experiment.description["table"]
-    more = more[:3] if brief else more
+    more = more[: 2 if "limited_by" in experiment.description["metrics"] else 3] if brief else more
     columns = experiment.columns or [
         name for name in side(experiment) if name in experiment.description["factors"]
     ]
+    has_causes = "limited_by" in experiment.description["metrics"]
     spread = [] if brief else ["invalid", "mean", "std. dev."]
     rows = []
     for cell in experiment.measured:
@@ -52,9 +56,11 @@ def cells(experiment: ExperimentResult, *, brief: bool = False) -> Table:
             deviation = summary.deviation if summary else None
             row += [str(cell.count(Status.INVALID)), mean]
             row.append("-" if deviation is None else format_number(deviation))
-        row += [_median(summary), _interval(summary.interval if summary else None)]
+        row += [_median(summary), format_interval(summary.interval if summary else None)]
         rows.append(row + [_median(cell.summary(column)) for column in more])
+        rows[-1] += [cell.usual("limited_by") or "-"] * has_causes
     headings = [*map(name_of, columns), "n", "failed", *spread, metric, "95 % interval", *more]
+    headings += ["limited_by"] * has_causes
     table = Table(f"medians, with the interval of {metric}", headings, rows)
     return _tightened(table, len(columns) + 1) if brief else table
 
@@ -77,7 +83,7 @@ def _verdict(pair: Pair, experiment: ExperimentResult, metric: str) -> str:
     if ratio.value is None or not ratio.is_clear:
         too_few = pair.summaries is None or min(each.n for each in pair.summaries) < LEAST_RUNS
         return "no clear difference" + " (too few runs)" * too_few
-    words = ("faster", "slower") if metric.endswith(("_s", "_ms")) else ("lower", "higher")
+    words = ("faster", "slower") if is_better_when_lower(metric) else ("lower", "higher")
     # Steady cells differ clearly by amounts that nobody would notice.
     slightly = ", by under 1 %" * (abs(ratio.value - 1) < 0.01)
     return f"{pair.newer.factors[experiment.contrast.column]} {words[ratio.value > 1]}{slightly}"
@@ -110,7 +116,7 @@ def pairs(experiment: ExperimentResult, metric: str | None = None) -> Table:
                     describe(each.factors, side(experiment)).replace(",", "") for each in sides
                 ),
                 _ratio(pair),
-                _interval(pair.ratio.interval),
+                format_interval(pair.ratio.interval),
                 _verdict(pair, experiment, metric) + lost,
             ]
         )

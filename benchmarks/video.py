@@ -14,7 +14,8 @@ from quiclab import components
 
 
 def play(out: Path, **flags: Any) -> pandas.DataFrame:
-    return run("video", out=out, report=False, **{"loss": 0, "duration": 40, "runs": 1} | flags)
+    flags = {"loss": 0, "duration": 40, "runs": 1} | flags
+    return run("video", out=out, report=False, **flags)
 
 
 def most_at_once(trials: pandas.DataFrame) -> int:
@@ -50,7 +51,7 @@ def main() -> bool:
     flags: dict[str, Any] = {"flows": "h2:reno+h2:reno", "duration": 60, "runs": 4}
     trials = run("fairness", out=folder / "reno", report=False, **flags)
     shares = trials.total_goodput_mbit / (10 * 1448 / 1514)
-    text = f"two Reno flows: Jain's index {list(trials.jain_index)}, of the link {list(shares.round(3))}"
+    text = f"two Reno flows: index {list(trials.jain_index)}, of the link {list(shares.round(3))}"
     met.append(verdict(text, bool((trials.jain_index > 0.95).all() and (shares > 0.95).all())))
     return all(met)
 

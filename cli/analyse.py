@@ -3,8 +3,11 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from analysis import changes
 from analysis.export import WRITERS, write_trials_csv
+from analysis.labels import format_number
 from analysis.results import load
+from analysis.tables import Table
 from cli import display
 from cli.flags import Parser
 from quiclab import units
@@ -48,3 +51,44 @@ def export(arguments: Sequence[str]) -> int:
         WRITERS[kind](store, path)
     print(path)
     return 0
+
+
+def compare(arguments: Sequence[str]) -> int:
+    parser = Parser("compare", "Lists the cells that changed from run A to run B.")
+    parser.add_argument("first", type=Path, metavar="A")
+    parser.add_argument("second", type=Path, metavar="B")
+    parser.add_argument(
+        "--fail-if-slower", metavar="5%", help="exit with 1 if a cell is clearly worse by this much"
+    )
+    parsed, _ = parser.read(arguments)
+    limit = parsed.fail_if_slower
+    limit_pct = None if limit is None else parse_flag("fail-if-slower", limit, units.percent)
+    with Store(parsed.first) as first, Store(parsed.second) as second:
+        found = changes.compare(load(first), load(second))
+        was, now = first.settings(), second.settings()
+    if not found.compared:
+        raise BadInput(f"the two runs share no cell with {changes.LEAST_RUNS} or more runs in both")
+    others = [
+        f"{name} was {was[name]} and is {now[name]}"
+        for name in was
+        if was[name] != now.get(name, was[name])
+    ]
+    for difference in found.differences + others:
+        print(f"Note: {difference}")
+    rows = [
+        [
+            *(each.cell, each.metric, format_number(each.before), format_number(each.after)),
+            format_number(100 * abs(each.worsening))
+            + (" % worse" if each.worsening > 0 else " % better"),
+        ]
+        for each in found.changes
+    ]
+    if rows:
+        display.show_tables(
+            [Table("changes", ["cell", "metric", "A", "B", "change"], rows)], len(rows)
+        )
+    skipped = f"; {found.skipped} more lack a twin or enough runs" * bool(found.skipped)
+    print(
+        f"{len({each.cell for each in found.changes})} of {found.compared} cells changed{skipped}."
+    )
+    return int(limit_pct is not None and any(100 * e.worsening >= limit_pct for e in found.changes))

@@ -2,6 +2,7 @@
 
 import sys
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -30,7 +31,7 @@ def show_plan(campaign: "Campaign") -> None:
             shown = [format_value(factor.column, value) for value in values if value is not None]
             if shown:
                 more = f", and {len(shown) - _MOST_VALUES} more" * (len(shown) > _MOST_VALUES)
-                print(f"  --{factor.name:16}{', '.join(shown[:_MOST_VALUES])}{more}")
+                print(f"  --{factor.name:18}{', '.join(shown[:_MOST_VALUES])}{more}")
         for reason, count in Counter(each.unsupported for each in cells).items():
             if reason:
                 print(f"  unsupported in {count:,} cells: {reason}")
@@ -40,29 +41,39 @@ def show_plan(campaign: "Campaign") -> None:
     print(f"{at_most}{trials:,} trials to run, in roughly {duration} on {admission.cores()} cores")
 
 
-def show_results(results: Results, folder: Path) -> None:
+def _console() -> Console:
     # Off a terminal nothing limits the width, and a folded row is hard to search.
-    console = Console(
-        markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 400
-    )
+    width = None if sys.stdout.isatty() else 400
+    return Console(markup=False, highlight=False, emoji=False, width=width)
+
+
+def show_tables(
+    found: Iterable[tables.Table], most_rows: int = _MOST_ROWS, prefix: str = ""
+) -> None:
+    console = _console()
+    for table in found:
+        console.print(f"\n{prefix}{table.title}")
+        console.print(_render(table, console.width < 110, most_rows))
+        if len(table.rows) > most_rows:
+            console.print(f" ... and {len(table.rows) - most_rows:,} more rows in the report")
+
+
+def show_results(results: Results, folder: Path) -> None:
+    console = _console()
     for experiment in results.experiments:
-        for table in tables.all_of(experiment, brief=True):
-            console.print(f"\n{experiment.name}: {table.title}")
-            console.print(_render(table, console.width < 110))
-            if len(table.rows) > _MOST_ROWS:
-                console.print(f" ... and {len(table.rows) - _MOST_ROWS:,} more rows in the report")
+        show_tables(tables.all_of(experiment, brief=True), prefix=f"{experiment.name}: ")
         for warning in caveats(experiment):
             console.print(f"Note: {warning}")
     console.print(f"\n{results.tally()}\nReport: {folder / 'report.html'}", soft_wrap=True)
 
 
-def _render(table: tables.Table, is_narrow: bool) -> RichTable:
+def _render(table: tables.Table, is_narrow: bool, most_rows: int) -> RichTable:
     padding = (0, 0 if is_narrow else 1, 0, 0)
     rendered = RichTable(box=box.SIMPLE_HEAD, show_edge=False, padding=padding, pad_edge=False)
     for heading in table.headings:
         # A long heading folds at its underscore, so that no value has to.
         folded = heading.replace("_", "_\n", 1) if is_narrow and len(heading) > 11 else heading
         rendered.add_column(folded, overflow="fold")
-    for row in table.rows[:_MOST_ROWS]:
+    for row in table.rows[:most_rows]:
         rendered.add_row(*row)
     return rendered

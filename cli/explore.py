@@ -7,13 +7,10 @@ from cli.flags import Parser
 from experiments.campaigns import settings
 from quiclab import folder
 from quiclab.errors import BadInput, Unsupported
-from quiclab.experiment import Factor, applicable, with_implied
 from quiclab.lane import KEPT, in_lane, require_root
-from quiclab.trial import Cell, Trial, Value
-from testbed import factors, interactive, machine, planning
+from quiclab.trial import Trial
+from testbed import interactive, machine, planning
 
-_SWITCHES = Factor.among("switches", ("no", "yes"), "no", "use the migration layout, with Ryu")
-_FACTORS = [*factors.NETWORK, *factors.SERVING, factors.SIZE, _SWITCHES]
 _SETTINGS = {name: settings.PER_RUN[name] for name in ("seed", "link", "capture", "program")} | {
     "out": settings.Setting(str, "DIR", "keep configurations, logs and captures here")
 }
@@ -53,23 +50,12 @@ def _parser(command: str, description: str, usage: str) -> Parser:
     parser = Parser(command, description, usage=usage)
     parser.add_no_setup()
     parser.add_settings(_SETTINGS)
-    parser.add_factors(_FACTORS, "the network")
+    parser.add_factors(interactive.FACTORS, "the network")
     return parser
 
 
-def _one_cell(texts: Mapping[str, str]) -> Cell:
-    cell: dict[str, Value] = {}
-    chosen, *more = with_implied({factor.name: factor for factor in _FACTORS}, {}, texts)
-    for factor in _FACTORS:
-        value, *others = factor.values(chosen[factor.name])
-        if others or (more and factor.implies):
-            raise BadInput(f"--{factor.name} {texts[factor.name]}: give one value for one network")
-        cell[factor.column] = value
-    return applicable(_FACTORS, cell) | ({"handover": "none"} if cell["switches"] == "yes" else {})
-
-
 def _in_lab(texts: Mapping[str, str], no_setup: bool, work: Callable[[Trial], int]) -> int:
-    cell, chosen = _one_cell(texts), settings.run_settings(texts)
+    cell, chosen = interactive.one_cell(texts), settings.run_settings(texts)
     try:
         planning.check_network(cell)
     except Unsupported as reason:

@@ -5,10 +5,12 @@ import platform
 from collections.abc import Sequence
 
 from cli.flags import Parser
+from experiments.campaigns import settings
 from quiclab import admission, components
 from quiclab.errors import LabError
-from quiclab.lane import in_lane
+from quiclab.lane import in_lane, require_root
 from quiclab.process import Priority, prioritise
+from testbed import calibration, machine
 from topologies import kernel
 
 
@@ -54,3 +56,20 @@ def _try_real_time() -> bool:
 
 def _show(name: str, text: str) -> None:
     print(f"{name:17}{text}")
+
+
+def calibrate(arguments: Sequence[str]) -> int:
+    parser = Parser("calibrate", "Measures this machine's links with ping and iperf3.")
+    parser.add_settings({"link": settings.PER_RUN["link"]})
+    chosen = settings.run_settings(parser.read(arguments)[1])
+    require_root()
+    link = machine.prepare(chosen.options, [], may_install=True)[0].link
+    print(f"{link + ' link':19}{'asked':16}measured")
+    is_sound = True
+    for reading in calibration.readings(link):
+        remark = "" if reading.is_good else "not held"
+        print(
+            f"{reading.what:19}{reading.asked:16}{reading.measured:16}{remark}".rstrip(), flush=True
+        )
+        is_sound &= reading.is_good or reading.what == "rate"  # the ladder ends at one that fails
+    return int(not is_sound)

@@ -13,13 +13,17 @@ from quiclab.errors import BadInput, exit_status, suggest
 COMMANDS = {
     "run": ("measure", "run", "run an experiment, ours by NAME or your own FILE.py"),
     "sweep": ("measure", "sweep", "run the batch of experiments in FILE.toml"),
+    "claims": ("campaigns", "claims", "test the four studies' claims"),
+    "crossover": ("campaigns", "crossover", "find where the better protocol changes"),
     "python": ("measure", "python", "run a script of yours that uses quiclab from Python"),
     "exec": ("explore", "execute", "run a command on the client of a shaped network"),
     "shell": ("explore", "shell", "open Mininet's prompt in a shaped network"),
     "report": ("analyse", "report", "write a results folder's report and trials.csv again"),
     "export": ("analyse", "export", "write a results folder's trials as CSV, JSON or Parquet"),
+    "compare": ("analyse", "compare", "list the cells that changed between two runs"),
     "import-site": ("sites", "import_", "store a page from a folder, a HAR, a WARC or a URL"),
     "doctor": ("machine", "doctor", "show what this machine can do"),
+    "calibrate": ("machine", "calibrate", "measure this machine's links"),
     "setup": ("machine", "setup", "install components ahead of time"),
 }
 

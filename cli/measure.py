@@ -29,7 +29,9 @@ def run(arguments: Sequence[str]) -> int:
         return 0
     experiment = find(arguments[0])
     presets = f"Presets: {', '.join(experiment.presets)}."
-    parser = _parser(f"run {arguments[0]}", f"{experiment.summary} {presets}".replace("%", "%%"))
+    parser = measuring_parser(
+        f"run {arguments[0]}", f"{experiment.summary} {presets}".replace("%", "%%")
+    )
     parser.add_settings(settings.PER_EXPERIMENT)
     parser.add_factors(
         [factor for factor in experiment.factors if factor.name not in settings.RESERVED],
@@ -42,7 +44,9 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def sweep(arguments: Sequence[str]) -> int:
-    parser = _parser("sweep", "Runs a sweep file. These flags win over what the file says.")
+    parser = measuring_parser(
+        "sweep", "Runs a sweep file. These flags win over what the file says."
+    )
     parser.usage = "%(prog)s FILE.toml [flags]"
     parser.add_argument("file", type=Path, metavar="FILE.toml")
     parser.add_settings({name: settings.PER_EXPERIMENT[name] for name in ("runs", "precision")})
@@ -57,7 +61,7 @@ def python(arguments: Sequence[str]) -> NoReturn:
     os.execve(sys.executable, [sys.executable, "-B", *arguments], environment)
 
 
-def _parser(command: str, description: str) -> Parser:
+def measuring_parser(command: str, description: str) -> Parser:
     parser = Parser(command, description, usage="%(prog)s [flags]")
     parser.add_argument("--dry-run", action="store_true", help="print the plan and stop")
     parser.add_no_setup()
@@ -69,6 +73,13 @@ def _carry_out(campaign: Campaign, parsed: argparse.Namespace, words: list[str])
     if parsed.dry_run:
         display.show_plan(campaign)
         return 0
+    fill(campaign, parsed, words)
+    display.show_results(campaign.report(), campaign.out)
+    return 0
+
+
+def fill(campaign: Campaign, parsed: argparse.Namespace, words: list[str]) -> None:
+    """Measures what its folder lacks. `words` are the command's, for continuing."""
     where = [] if campaign.settings.out else ["--out", str(campaign.out)]
     command = shlex.join([*components.command(), *words, *where])
     try:
@@ -79,5 +90,3 @@ def _carry_out(campaign: Campaign, parsed: argparse.Namespace, words: list[str])
             kept = f"Stopped. Finished trials are kept in {campaign.out}."
             print(f"\n{kept} To continue: sudo {command}", file=sys.stderr)
         raise
-    display.show_results(campaign.report(), campaign.out)
-    return 0

@@ -24,6 +24,7 @@ class Totals:
     resent_bytes: int = 0
     rtt_median_ms: float | None = None
     rtt_max_ms: float | None = None
+    window_use: float | None = None  # the median share of the congestion window that was in flight
 
 
 class _Trace(QuicLoggerTrace):
@@ -44,6 +45,7 @@ class _Trace(QuicLoggerTrace):
             totals.lost_packets += 1
         elif "latest_rtt" in data:
             self.logs.round_trips_ms.append(data["latest_rtt"])
+            self.logs.window_uses.append(data["bytes_in_flight"] / data["congestion_window"])
         if self.logs.folder:
             super().log_event(name=name, data=data)
 
@@ -62,6 +64,7 @@ class Logs(QuicLogger):
         self.folder: Path | None = arguments.qlog
         self.totals = Totals()
         self.round_trips_ms: list[float] = []
+        self.window_uses: list[float] = []
         self.traces: list[QuicLoggerTrace] = []
         self.is_on = bool(self.folder or arguments.totals)
 
@@ -88,6 +91,7 @@ class Logs(QuicLogger):
         if self.round_trips_ms:
             self.totals.rtt_median_ms = statistics.median(self.round_trips_ms)
             self.totals.rtt_max_ms = max(self.round_trips_ms)
+            self.totals.window_use = statistics.median(self.window_uses)
         if self.is_on:
             Path(TOTALS).write_text(json.dumps(asdict(self.totals)))
         if self.folder:

@@ -21,7 +21,7 @@ def cores() -> int:
     return len(os.sched_getaffinity(0))
 
 
-def _most_lanes() -> int:
+def most_lanes() -> int:
     return min(LANES_PER_CORE * cores(), MAX_LANES)
 
 
@@ -45,7 +45,7 @@ def estimate_s(trials: Iterable[tuple[Cost, int]], jobs: int | None) -> float:
         lane_s += count * (cost.setup_cpu_s + cost.measured_s)
         longest_s = max(longest_s, cost.setup_cpu_s + cost.measured_s)
     busy_s = max(cpu_s, 0.0 if jobs else timed_cpu_s / LOAD_SHARE) / cores()
-    return max(min(busy_s, lane_s), lane_s / (jobs or _most_lanes()), longest_s)
+    return max(min(busy_s, lane_s), lane_s / (jobs or most_lanes()), longest_s)
 
 
 class Costs:
@@ -74,7 +74,7 @@ class Capacity:
 
     def __init__(self, jobs: int | None) -> None:
         self._is_automatic = jobs is None
-        self._lanes = jobs or _most_lanes()
+        self._lanes = jobs or most_lanes()
         self._setups = cores()
         self._memory_bytes = available_memory() * _MEMORY_SHARE
         self._load = self._most_load = LOAD_SHARE * cores()

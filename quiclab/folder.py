@@ -12,7 +12,7 @@ from pathlib import Path
 from quiclab.errors import BadInput, DiskFull, LabError
 
 STORE = "results.sqlite"
-_OURS = ("trials.csv", "report.html", "figures", "trials")
+_OURS = ("trials.csv", "report.html", "figures", "tables", "trials")
 
 
 def hand_over(path: Path) -> None:

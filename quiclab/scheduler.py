@@ -1,5 +1,6 @@
 """Runs what a plan still lacks, many lanes at once, and stores each trial as it ends."""
 
+import itertools
 import random
 import select
 import time
@@ -8,7 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from quiclab.admission import Capacity, Costs, estimate_s
+from quiclab.admission import Capacity, Costs, estimate_s, load
 from quiclab.attempt import Attempt, now
 from quiclab.errors import DiskFull, LabError
 from quiclab.plan import PlannedCell
@@ -17,6 +18,7 @@ from quiclab.trial import Cost, Options, Outcome, Status, Trial
 
 MAX_TRIES = 3  # at full load, at half of it, alone
 FIRST_RUNS = 5  # before a stop rule is asked
+_LOOK_AHEAD = 20
 
 StopRule = Callable[[PlannedCell, Sequence[StoredTrial]], bool]
 
@@ -147,14 +149,25 @@ class Scheduler:
                     with running.attempt:
                         self._collect(running.job, running.attempt, has_ended)
 
-    def _admit(self) -> None:
-        while self._queue:
-            job = self._queue[0]
+    def _next_that_fits(self) -> _Job | None:
+        """The first in the queue, or while that waits, a light one that won't keep it waiting."""
+        running = [each.cost for each in self._running]
+        in_setup = sum(each.in_setup for each in self._running)
+        first = self._costs.of(self._queue[0].planned)
+        if self._capacity.admits(first, running, in_setup):
+            return self._queue[0]
+        staying = sorted(running, key=load)[:-1]  # once the heaviest has ended
+        for job in itertools.islice(self._queue, 1, _LOOK_AHEAD):
             cost = self._costs.of(job.planned)
-            in_setup = sum(running.in_setup for running in self._running)
-            if not self._capacity.admits(cost, [each.cost for each in self._running], in_setup):
-                return
-            self._queue.popleft()
+            fits_now = self._capacity.admits(cost, running, in_setup)
+            if fits_now and self._capacity.admits(first, [*staying, cost], 0):
+                return job
+        return None
+
+    def _admit(self) -> None:
+        while self._queue and (job := self._next_that_fits()):
+            self._queue.remove(job)
+            cost = self._costs.of(job.planned)
             trial = job.planned.trial(job.run, self._options)
             attempt = Attempt(job.planned.experiment, trial, self._store.folder)
             self._running.append(_Running(job, attempt, cost))

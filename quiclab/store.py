@@ -24,6 +24,7 @@ PRAGMA application_id = {_APPLICATION_ID};
 PRAGMA user_version = {FORMAT_VERSION};
 CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);
 CREATE TABLE invocations (id INTEGER PRIMARY KEY, provenance TEXT NOT NULL);
+CREATE TABLE conclusions (id INTEGER PRIMARY KEY, "table" TEXT NOT NULL);
 CREATE TABLE experiments (name TEXT PRIMARY KEY, description TEXT NOT NULL);
 CREATE TABLE cells (
     id TEXT PRIMARY KEY, experiment TEXT NOT NULL, factors TEXT NOT NULL,
@@ -212,6 +213,16 @@ class Store:
         with self._transaction():
             self._db.execute("INSERT INTO discarded VALUES (?, ?, ?, ?, ?)", row)
 
+    def conclude(self, tables: Iterable[Mapping[str, Any]]) -> None:
+        """What a campaign made of the trials, for the top of the report."""
+        with self._transaction():
+            self._db.execute("DELETE FROM conclusions")
+            rows = ([_json(table)] for table in tables)
+            self._db.executemany("INSERT INTO conclusions VALUES (NULL, ?)", rows)
+
+    def conclusions(self) -> list[dict[str, Any]]:
+        return [json.loads(text) for _, text in self._rows("SELECT * FROM conclusions")]
+
     def settings(self) -> dict[str, Any]:
         return {name: json.loads(value) for name, value in self._rows("SELECT * FROM settings")}
 
@@ -265,6 +276,7 @@ class Store:
         rows = self._rows("SELECT rows FROM attachments WHERE trial = ? AND name = ?", trial, name)
         return list(json.loads(rows[0][0])) if rows else []
 
-    def series(self, trial: str) -> dict[str, list[list[float]]]:
+    def series(self, trial: str, *beginnings: str) -> dict[str, list[list[float]]]:
         rows = self._rows("SELECT name, points FROM series WHERE trial = ? ORDER BY rowid", trial)
-        return {name: json.loads(points) for name, points in rows}
+        wanted = beginnings or ("",)
+        return {name: json.loads(points) for name, points in rows if name.startswith(wanted)}

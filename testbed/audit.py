@@ -16,6 +16,7 @@ from quiclab.process import Priority, is_below, prioritise
 from quiclab.trial import Cost, Trial
 from testbed.network import Network
 from testbed.probe import Probe
+from testbed.quota import Quota
 from testbed.sampler import Sampler
 from topologies.link.userspace import restart_clock
 from topologies.nodes import read_net
@@ -73,10 +74,12 @@ class Audit:
         trial: Trial,
         network: Network,
         probe: Probe | None = None,
+        quota: Quota | None = None,
         *,
         has_browser: bool = False,
     ) -> None:
         self._trial, self._network, self._has_browser = trial, network, has_browser
+        self._quota = quota
         restart_clock()  # an earlier visit has started it
         self._sampler = Sampler(network, probe.sender if probe else lambda: None)
         self._links_before = self._link_counters()
@@ -90,20 +93,28 @@ class Audit:
         self._first_packet_at = first_packet_at
         self._unwatched_s = time.monotonic() - first_packet_at
         self._opened = _snapshot()
-        self._sampler.start()
+        self._start_watching()
 
     def open_now(self, priority: Priority) -> float:
         """For clients that wait to be told to begin. Returns the moment that times count from."""
         raise_priority(priority)
         self._opened = _snapshot()
         self._first_packet_at = self._opened.at
-        self._sampler.start()
+        self._start_watching()
         return self._opened.at
+
+    def _start_watching(self) -> None:
+        self._sampler.start()
+        if self._quota:
+            self._quota.start()
 
     def close(self) -> None:
         if self._closed is None:
             self._closed = _snapshot()
             self._sampler.stop()
+            if self._quota:
+                self._quota.stop()
+                self._trial.note(cpu_held_s=round(self._quota.held_s, 4))
             self._memory_bytes = _memory_bytes()
 
     def report(self) -> None:
@@ -117,6 +128,13 @@ class Audit:
             return  # no packet was sent, so there was nothing to disturb
         self._sampler.record(self._trial, self._first_packet_at)
         span_s = self._closed.at - self._first_packet_at
+        if (backhaul := self._network.scenario.backhaul) and backhaul.rate_mbit:
+            sent_bytes = max(
+                each["sent_bytes"] for name, each in links.items() if "-origin " in name
+            )
+            self._trial.note(
+                backhaul_use=round(sent_bytes / (backhaul.rate_mbit * 125_000 * span_s), 3)
+            )
         used = {
             thread: now.less(self._opened.threads.get(thread))
             for thread, now in self._closed.threads.items()

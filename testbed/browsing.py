@@ -75,7 +75,7 @@ def timed(
     """Runs its timed part, which may take `extra_s` beyond the trial's limit."""
     trial = lab.trial
     visit.await_start()
-    audit = Audit(trial, lab.network, has_browser=True)
+    audit = Audit(trial, lab.network, None, lab.quota(), has_browser=True)
     with Probe(lab.network, ()) as probe:
         try:
             started_at = audit.open_now(Priority.LONG_TRIAL)

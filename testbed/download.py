@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from hosts.aioquic_logs import TOTALS
 from quiclab.errors import TrialFailed
 from testbed.evidence import verify
 from testbed.lab import Lab
@@ -44,6 +45,9 @@ def download(
     finally:
         progress = _record_progress(transfer)  # a failed trial's shows how far it came
     verify(transfer)
+    if trial.cell["server"] == "aioquic" and lab.has_qlog and not lab.scenario.proxy:
+        lab.stop_servers()
+        trial.note(origin_qlog=lab.servers["origin"].report(TOTALS))
 
     ends_s = []
     for body, series in zip(transfer.probe.bodies, progress, strict=True):

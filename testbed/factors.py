@@ -15,6 +15,18 @@ def _optional_rate(text: str) -> float | None:
     return None if text.strip().lower() == units.UNLIMITED else units.rate_mbit(text)
 
 
+def _send_buffer(text: str) -> int:
+    if not 8192 <= (size := units.size_bytes(text)) <= 2**30:
+        raise ValueError("a send buffer is between 8KiB and 1GiB")
+    return size
+
+
+def _quota(text: str) -> float:
+    if (share := units.percent(text)) < 0.1:
+        raise ValueError("a quota is at least 0.1 %")
+    return share
+
+
 def _has_proxy(cell: Cell) -> bool:
     return bool(cell["topology"] != "baseline")
 
@@ -70,6 +82,14 @@ SERVING = [
     Factor.among(
         "upstream", PROTOCOLS, "h2", "Envoy's protocol to the origin", applies=_has_reverse_proxy
     ),
+    Factor(
+        "send-buffer",
+        "send_buffer_bytes",
+        _send_buffer,
+        None,
+        "TCP's send buffer and nginx's h3 stream buffer, instead of the stack's",
+    ),
+    Factor("server-cpu", "server_cpu_pct", _quota, None, "per cent of a core for the sender"),
     *tunnel.FACTORS,
 ]
 
@@ -141,4 +161,5 @@ DOWNLOAD_METRICS = [
     Metric("goodput_mbit", "Goodput (Mbit/s)"),
     Metric("connections", "Connections"),
     Metric("sender_cc", "Sender's congestion control"),
+    Metric("limited_by", "What limited it"),  # derived on reading
 ]

@@ -4,7 +4,7 @@ import os
 import signal
 import subprocess
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from mininet.cli import CLI
@@ -12,13 +12,29 @@ from mininet.log import setLogLevel
 
 from quiclab import linux
 from quiclab.errors import BadInput
+from quiclab.experiment import Factor, applicable, with_implied
 from quiclab.lane import SCRATCH
 from quiclab.process import Command, Priority, Process
-from quiclab.trial import Trial
+from quiclab.trial import Cell, Trial, Value
+from testbed import factors
 from testbed.lab import Lab, open_sockets
 
 FILE_NAME = "file.txt"
 _SILENT_ORIGIN_S = 3.0
+
+
+_SWITCHES = Factor.among("switches", ("no", "yes"), "no", "use the migration layout, with Ryu")
+FACTORS = [*factors.NETWORK, *factors.SERVING, factors.SIZE, _SWITCHES]
+
+
+def one_cell(texts: Mapping[str, str]) -> Cell:
+    cell: dict[str, Value] = {}
+    chosen, *more = with_implied({factor.name: factor for factor in FACTORS}, {}, texts)
+    for factor in FACTORS:
+        cell[factor.column], *others = factor.values(chosen[factor.name])
+        if others or (more and factor.implies):
+            raise BadInput(f"--{factor.name} {texts[factor.name]}: give one value for one network")
+    return applicable(FACTORS, cell) | ({"handover": "none"} if cell["switches"] == "yes" else {})
 
 
 def _prepare_environment() -> None:

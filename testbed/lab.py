@@ -22,6 +22,7 @@ from quiclab.process import Command, Process, folder_for
 from quiclab.programs import Program
 from quiclab.trial import Trial
 from testbed.network import Network
+from testbed.quota import Quota
 from testbed.scenario import Scenario
 from topologies import addresses
 from topologies.nodes import Host, read_net
@@ -42,6 +43,7 @@ class Lab:
         folder: Path | None = None,
     ) -> None:
         self.trial, self._qlog_totals, self._replay = trial, qlog_totals, replay
+        self.has_qlog = qlog_totals or "qlog" in trial.options.capture
         self.scenario = Scenario.of(trial.cell)
         self.network = Network(
             self.scenario, trial, list(replay.addresses.values()) if replay else ()
@@ -83,6 +85,10 @@ class Lab:
     def processes(self) -> list[Process]:
         """All that serve the client."""
         return [*self.servers.values(), *self.tunnel_clients]
+
+    def quota(self) -> Quota | None:
+        share_pct = self.trial.cell.get("server_cpu_pct")
+        return Quota(self.servers[self.scenario.front_name], share_pct / 100) if share_pct else None
 
     def stop_servers(self) -> None:
         """Gently, so that they write their reports."""
@@ -186,6 +192,9 @@ class Lab:
             qlog="qlog" in self.trial.options.capture,
             qlog_totals=self._qlog_totals,
             packet_bytes=self.trial.cell.get("inner_size"),
+            stream_buffer_bytes=self.scenario.send_buffer_bytes
+            if server is self.scenario.front
+            else None,
             tunnel=tunnel,
             replay=self._replay,
             targets=self._targets(name) if tunnel else (),

@@ -95,6 +95,8 @@ class Network:
         if self.scenario.stack.large_buffers:
             settings["ipv4/tcp_rmem"] = f"4096 131072 {self.scenario.buffer_bytes}"
             settings["ipv4/tcp_wmem"] = f"4096 16384 {self.scenario.buffer_bytes}"
+        if host is self.front and (size := self.scenario.send_buffer_bytes):
+            settings["ipv4/tcp_wmem"] = f"4096 {min(size, 16384)} {size}"
         settings["ipv4/tcp_ecn"] = int(any(way.ecn for way in self.scenario.directions))
         is_mobile = host is self.client and self.scenario.mobile
         if len(host.intfList()) > 1 and not is_mobile:

@@ -32,7 +32,6 @@ def record_overheads(lab: Lab) -> None:
 
     if trial.cell["server"] == "aioquic":
         inner = Totals(**lab.servers["origin"].report(TOTALS))
-        trial.note(origin_qlog=vars(inner))
         trial.record(
             inner_overhead_pct=_percent(inner.packet_bytes - size_bytes, size_bytes),
             inner_loss_pct=_percent(inner.lost_packets, inner.packets),

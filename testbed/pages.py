@@ -197,7 +197,7 @@ def check(cell: Cell, options: Options) -> None:
     if cell["discovery"] == "alt-svc" and cell["mode"] not in (None, "none"):
         raise Unsupported("Alt-Svc comes over TCP, which a CONNECT-UDP tunnel doesn't carry")
     planning.check_network({**cell, "client": "chromium"})
-    planning.check_sender_cc(cell)
+    planning.check_sender(cell)
 
 
 def prepare(cell: Cell) -> dict[str, str]:

@@ -50,7 +50,7 @@ def check_download(cell: Cell, options: Options) -> None:
     if streams > 1 and protocol not in client.multiplexes:
         raise Unsupported(f"{name} can't put several streams on one {protocol} connection")
 
-    check_sender_cc(cell)
+    check_sender(cell)
     if cell.get("resume_session"):
         if not client.resumes_sessions:
             raise Unsupported(f"{name} gives no 0-RTT with evidence; aioquic and quiche do")
@@ -58,8 +58,14 @@ def check_download(cell: Cell, options: Options) -> None:
             raise Unsupported(f"{_front(cell)} takes no 0-RTT; Envoy, caddy and aioquic do")
 
 
-def check_sender_cc(cell: Cell) -> None:
+def check_sender(cell: Cell) -> None:
     scenario = Scenario.of(cell)
+    if (
+        scenario.send_buffer_bytes
+        and cell["protocol"] == "h3"
+        and not scenario.front.has_stream_buffer
+    ):
+        raise Unsupported(f"{_front(cell)} has no setting for --send-buffer over h3")
     if scenario.asked_cc and scenario.sender_cc(cell["protocol"]) != scenario.asked_cc:
         offered = " and ".join(scenario.front.quic_ccs(scenario.stack))
         raise Unsupported(

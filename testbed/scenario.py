@@ -31,6 +31,7 @@ class Scenario:
     next_up: Direction  # its second access link
     next_down: Direction
     mtu: int = 1500
+    send_buffer_bytes: int | None = None
     rebinds: bool = False
     relays: int = 0  # hosts between the client and the origin
     hops: tuple[Hop, ...] = ()  # of a tunnel
@@ -54,6 +55,7 @@ class Scenario:
             next_up=links.after_move(cell, up, "up"),
             next_down=links.after_move(cell, down, "down"),
             mtu=cell["mtu"] or 1500,
+            send_buffer_bytes=cell.get("send_buffer_bytes"),
             rebinds=cell.get("handover") == "rebind",
             relays=cell.get("hops") or int(topology != "baseline"),
             hops=Hop.all_of(cell) if topology == "masque" else (),

@@ -174,7 +174,7 @@ def check(cell: Cell, options: Options) -> None:
     if cell["server"] == "aioquic" and video.is_ready_made(cell["video"]):
         raise Unsupported("the aioquic server has neither subfolders nor ranges")
     planning.check_network({**cell, "client": "chromium"})
-    planning.check_sender_cc(cell)
+    planning.check_sender(cell)
 
 
 def prepare(cell: Cell) -> dict[str, str]:

@@ -85,7 +85,7 @@ def _arguments(source: str, segment_s: float, length_s: float) -> list[str]:
         for option in ("b", "maxrate", "bufsize"):
             argv += [f"-{option}:v:{number}", f"{kbit}k"]
         if not is_padded:
-            argv += [f"-filter:v:{number}", f"scale=-2:'min({lines},trunc(ih/2)*2)',setsar=1"]
+            argv += [f"-filter:v:{number}", f"scale=-2:'min({lines},trunc(ih/2)*2)'"]
     frames = math.ceil(segment_s * _FRAMES_PER_S[is_padded])
     # Filler keeps tiny frames at the rung's rate. A real picture takes what it needs, up to that.
     coding = f"keyint={frames}:min-keyint={frames}:scenecut=0" + ":nal-hrd=cbr" * is_padded

@@ -9,6 +9,7 @@ _CONFIGURATION = template(__file__, "nginx.conf.j2")
 
 
 class Nginx(Server):
+    has_stream_buffer = True
     accepts_early_data = False  # its QUIC layer for OpenSSL has no 0-RTT
 
     def program(self, stack: Stack) -> Program:

@@ -1,0 +1,88 @@
+"""What a report opens with: the clear differences, in sentences, corrected for their number."""
+
+import math
+from collections import Counter
+
+from analysis.labels import describe, format_number, is_better_when_lower
+from analysis.pairs import Pair, corrected_pairs, side
+from analysis.results import CellResult, ExperimentResult
+from analysis.statistics import LEAST_RUNS
+from quiclab.trial import Status
+
+_MOST_SENTENCES = 6
+_LIMITS = {
+    "link": "the link",
+    "latency": "latency",
+    "loss": "loss",
+    "flow_control": "flow control",
+    "cpu": "the CPU",
+}
+
+
+def findings(experiment: ExperimentResult) -> list[str]:
+    pairs = [each for metric in experiment.compared for each in corrected_pairs(experiment, metric)]
+    if not pairs:
+        return _medians(experiment)
+    clear = [each for each in pairs if each.ratio.is_clear]
+    clear.sort(key=lambda each: -abs(math.log(each.ratio.value or 1)))
+    sentences = [_sentence(experiment, pair) for pair in clear[:_MOST_SENTENCES]]
+    few = sum(not each.summaries or min(s.n for s in each.summaries) < LEAST_RUNS for each in pairs)
+    rest = f"Of {len(pairs):,} comparisons, {len(clear):,} show a clear difference"
+    if len(clear) > len(sentences):
+        winners = Counter(_better(experiment, pair) for pair in clear)
+        rest += f" ({', '.join(f'{count} for {name}' for name, count in winners.most_common())})"
+    return [*sentences, rest + f", and {few:,} have too few runs" * bool(few) + "."]
+
+
+def _name(experiment: ExperimentResult, cell: CellResult) -> str:
+    columns = [each for each in side(experiment) if each != "client" or each in experiment.columns]
+    return describe(cell.factors, columns).replace(",", "")
+
+
+def _better(experiment: ExperimentResult, pair: Pair) -> str:
+    is_newer = ((pair.ratio.value or 1) < 1) == is_better_when_lower(pair.metric)
+    return str((pair.newer if is_newer else pair.older).factors[experiment.contrast.column])
+
+
+def _sentence(experiment: ExperimentResult, pair: Pair) -> str:
+    assert pair.summaries and pair.ratio.interval
+    over, under = (
+        "at least " * each.median_is_bound + format_number(each.median) for each in pair.summaries
+    )
+    newer, older = (_name(experiment, cell) for cell in (pair.newer, pair.older))
+    where = describe(
+        pair.newer.factors, [each for each in experiment.columns if each not in side(experiment)]
+    )
+    low, high = map(format_number, pair.ratio.interval)
+    text = f"With {where}, " * bool(where) + (
+        f"{_better(experiment, pair)} does better: {pair.metric} is {over} for {newer} and {under} "
+        f"for {older}, a ratio of {format_number(pair.ratio.value or 0)} ({low} to {high})."
+    )
+    limits = [_LIMITS.get(cell.usual("limited_by") or "") for cell in (pair.newer, pair.older)]
+    if limits[0] and limits[0] == limits[1]:
+        text += f" Both were limited by {limits[0]}."
+    elif all(limits):
+        text += f" {newer} was limited by {limits[0]}, and {older} by {limits[1]}."
+    controls = [cell.usual("sender_cc") for cell in (pair.newer, pair.older)]
+    if controls[0] != controls[1]:
+        text += f" Their congestion control differs: {controls[0]} against {controls[1]}."
+    if failed := pair.newer.count(Status.FAILED) + pair.older.count(Status.FAILED):
+        text += f" {failed} of their trials failed."
+    return text
+
+
+def _medians(experiment: ExperimentResult) -> list[str]:
+    """For experiments that compare no protocols."""
+    cells, sentences = experiment.measured, []
+    for cell in cells[:_MOST_SENTENCES]:
+        if summary := cell.summary(experiment.metric, 1 - 0.05 / len(cells)):
+            where = describe(cell.factors, experiment.columns)
+            text = f"With {where}, the" if where else "The"
+            text += f" median {experiment.metric} is {'at least ' * summary.median_is_bound}"
+            span = (
+                " ({} to {})".format(*map(format_number, summary.interval))
+                if summary.interval
+                else ""
+            )
+            sentences.append(f"{text}{format_number(summary.median)}{span}.")
+    return sentences

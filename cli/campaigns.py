@@ -1,0 +1,115 @@
+"""The commands that measure, analyse, and draw a conclusion."""
+
+import dataclasses
+from collections.abc import Sequence
+
+from analysis.labels import format_interval, is_better_when_lower
+from analysis.results import Results, load
+from analysis.tables import Table
+from cli import display
+from cli.measure import fill, measuring_parser
+from experiments.campaigns import claims as published
+from experiments.campaigns import settings
+from experiments.campaigns.campaign import Campaign
+from experiments.campaigns.catalogue import find
+from experiments.campaigns.crossover import CONFIDENCE, Crossing, Search
+from quiclab.experiment import parse_flag
+from quiclab.plan import Request
+from quiclab.store import Store
+
+
+def claims(arguments: Sequence[str]) -> int:
+    parser = measuring_parser("claims", "Runs the cells behind the four studies' claims.")
+    parser.add_argument("--only", metavar="L2,K6", help="these claims")
+    parser.add_argument("--quick", action="store_true", help="only each claim's deciding cells")
+    parser.add_settings({"runs": settings.PER_EXPERIMENT["runs"]})
+    parsed, texts = parser.read(arguments)
+    runs = (
+        parse_flag("runs", texts["runs"], settings.PER_EXPERIMENT["runs"].parse)
+        if "runs" in texts
+        else None
+    )
+    parts = published.parts(parsed.only, quick=parsed.quick, runs=runs)
+    campaign = Campaign("claims", published.requests_of(parts), settings.run_settings(texts))
+    if parsed.dry_run:
+        display.show_plan(campaign)
+        return 0
+    fill(campaign, parsed, ["claims", *arguments])
+    with Store(campaign.out) as store:
+        found = [published.sayings(parts), published.table(parts, load(store))]
+    return _conclude(campaign, found)
+
+
+def crossover(arguments: Sequence[str]) -> int:
+    has_name = bool(arguments) and not arguments[0].startswith("-")
+    experiment = find(arguments[0] if has_name else "single_stream")
+    parser = measuring_parser("crossover", "Finds where the better protocol changes.")
+    parser.usage = "%(prog)s [EXPERIMENT] --vary FACTOR=LOW:HIGH [flags]"
+    parser.add_argument("--vary", required=True, metavar="loss=0:8")
+    parser.add_settings({"runs": settings.PER_EXPERIMENT["runs"]})
+    parser.add_factors(experiment.factors, "the workload (one value each, and two protocols)")
+    parsed, texts = parser.read(arguments[has_name:])
+    search = Search(experiment, parsed.vary, texts)
+    first = Campaign(
+        "crossover", [search.request([search.low, search.high])], settings.run_settings(texts)
+    )
+    if parsed.dry_run:
+        display.show_plan(first)
+        print("Those are the two ends; up to nine values between them follow.")
+        return 0
+    chosen = dataclasses.replace(first.settings, out=first.out)
+    words = ["crossover", *arguments, *([] if first.settings.out else ["--out", str(first.out)])]
+
+    def measure(request: Request) -> Results:
+        fill(Campaign("crossover", [request], chosen), parsed, words)
+        with Store(first.out) as store:
+            return load(store)
+
+    crossings = search.run(measure)
+    ratios = [
+        [
+            search.show(at),
+            f"{each.value:.3f}" if each.value else "-",
+            format_interval(each.interval),
+        ]
+        for at, each in sorted(search.ratios.items())
+    ]
+    title = "{} of {} over {}".format(experiment.metrics[0].column, *reversed(search.sides))
+    headings = [search.factor.name, "ratio", f"{100 * CONFIDENCE:.1f} % interval"]
+    answers = [[_crossing(search, each)] for each in crossings] or [[_no_crossing(search)]]
+    return _conclude(
+        first, [Table(title, headings, ratios), Table("the crossover", ["answer"], answers)]
+    )
+
+
+def _better(search: Search, at: float) -> object:
+    is_lower = (search.ratios[at].value or 1) < 1
+    return search.sides[is_lower == is_better_when_lower(search.experiment.metrics[0].column)]
+
+
+def _crossing(search: Search, crossing: Crossing) -> str:
+    return (
+        f"{_better(search, crossing.low)} gives way to {_better(search, crossing.high)} at a "
+        f"{search.factor.name} of about {search.show(crossing.estimate)} (95 % interval: "
+        f"{search.show(crossing.low)} to {search.show(crossing.high)})"
+    )
+
+
+def _no_crossing(search: Search) -> str:
+    span = f"from {search.show(search.low)} to {search.show(search.high)}"
+    clear = [at for at, each in search.ratios.items() if each.is_clear]
+    if len(clear) == len(search.ratios):
+        return f"none {span}: {_better(search, clear[0])} does better at every value that was tried"
+    lead = f"{_better(search, clear[0])} does better at {len(clear)} values, and " if clear else ""
+    return (
+        f"none found {span}: {lead}{len(search.ratios) - len(clear)} values are unclear; add --runs"
+    )
+
+
+def _conclude(campaign: Campaign, found: list[Table]) -> int:
+    with Store(campaign.out) as store:
+        store.conclude([dataclasses.asdict(table) for table in found])
+    results = campaign.report()
+    display.show_tables(found, most_rows=1000)
+    print(f"\n{results.tally()}\nReport: {campaign.out / 'report.html'}")
+    return 0
