@@ -3,14 +3,28 @@
 import shlex
 import shutil
 import subprocess
+import sys
+from pathlib import Path
 
 from quiclab import components
 
 STATUS = "guest status "
+_MOUNT_SHARED = "mkdir -p /vagrant && mount -t 9p -o trans=virtio,msize=512000 shared /vagrant"
 
 
-def run_in_guest(argv, scratch, environment, limit_s=900):
-    """Returns the command's exit status and the console's output."""
+ENVIRONMENT = {
+    "QUICLAB_HOME": components.folders()["guest"].parent,
+    # The guest's clock leaps ahead while it waits for a file from the host.
+    "QUICLAB_PATIENCE_S": 3600,
+    "PYTEST_DISABLE_PLUGIN_AUTOLOAD": 1,
+}
+
+
+def run_in_guest(argv, scratch, limit_s=900, *, shared=None, is_shown=False):
+    """Returns the command's exit status and the console's output.
+
+    The guest can write in the folder `shared`, which it has as /vagrant.
+    """
     guest = components.folders()["guest"]
     (modules,) = (guest / "lib" / "modules").iterdir()
     tree = scratch / "initramfs"
@@ -28,12 +42,13 @@ def run_in_guest(argv, scratch, environment, limit_s=900):
     for order, file in enumerate(files):
         shutil.copy(file, tree / "modules" / f"{order:02}.ko")
 
-    variables = [f"{name}={value}" for name, value in environment.items()]
+    variables = [f"{name}={value}" for name, value in ENVIRONMENT.items()]
     (tree / "job").write_text(
         f"""
         export PATH=/usr/sbin:/usr/bin:/sbin:/bin
         mkdir -p /lib/modules && mount --bind {shlex.quote(str(modules.parent))} /lib/modules
         modprobe tun
+        {_MOUNT_SHARED if shared else ""}
         cd {shlex.quote(str(components.ROOT))}
         {shlex.join(["env", *variables, *map(str, argv)])}
         echo "{STATUS}$?"
@@ -60,14 +75,22 @@ def run_in_guest(argv, scratch, environment, limit_s=900):
         "-virtfs",
         "local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap",
     ]
-    console = subprocess.run(
-        qemu,
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        text=True,
-        errors="replace",
-        timeout=limit_s,
+    if shared:
+        qemu += ["-virtfs", f"local,path={shared},mount_tag=shared,security_model=none"]
+    output, pipes = (
+        "",
+        {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT},
     )
-    output = console.stdout + console.stderr
+    with subprocess.Popen(
+        ["timeout", str(limit_s), *qemu], text=True, errors="replace", **pipes
+    ) as console:
+        for line in console.stdout:
+            output += line
+            if is_shown:
+                print(line, end="", flush=True)
     status = output.rpartition(STATUS)[2].split()[0] if STATUS in output else None
     return status and int(status), output
+
+
+if __name__ == "__main__":
+    sys.exit(run_in_guest(sys.argv[2:], Path(sys.argv[1]), 4 * 3600, is_shown=True)[0] != 0)

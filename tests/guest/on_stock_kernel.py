@@ -1,5 +1,7 @@
 """Collected only inside the guest, where `auto` must take the kernel's back ends."""
 
+import pytest
+
 from quiclab.trial import Options, Status
 from testbed.machine import prepare
 from tests.helpers import one_trial
@@ -8,6 +10,16 @@ from tests.helpers import one_trial
 def test_auto_takes_netem_and_the_kernel_datapath():
     options, _ = prepare(Options(), [], may_install=False)
     assert (options.link, options.datapath) == ("netem", "kernel")
+
+
+@pytest.mark.parametrize("flags", [{"topology": "proxy"}, {"topology": "masque"}], ids=str)
+def test_a_download_goes_through_a_proxy(tmp_path, flags):
+    flags |= {"size": "200KB", "loss": 0, "protocol": "h3", "backhaul_delay": 5}
+    outcome = one_trial(tmp_path, "single_stream", **flags)
+    assert (outcome.status, outcome.reason) == (Status.OK, ""), str(outcome)
+    assert outcome.metrics["time_s"] > 200e3 * 8 / 10e6
+    assert outcome.evidence["audit"]["late"] is None
+    assert outcome.series["link bytes"][-1][1] > 200e3
 
 
 def test_a_download_migrates(tmp_path):

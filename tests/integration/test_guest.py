@@ -6,15 +6,13 @@ from tests.guest.machine import run_in_guest
 
 
 def test_links_and_migration_work_on_a_stock_kernel(tmp_path):
-    files = ["tests/guest/on_stock_kernel.py", "tests/integration/test_links.py"]
+    files = [
+        "tests/guest/on_stock_kernel.py",
+        "tests/integration/test_links.py",
+        "tests/integration/test_rich_links.py",
+    ]
     argv = [sys.executable, "-B", "-m", "pytest", "-q", "--color=no", "--noconftest", *files]
-    environment = {
-        "QUICLAB_HOME": components.folders()["guest"].parent,
-        # The guest's clock leaps ahead while it waits for a file from the host.
-        "QUICLAB_PATIENCE_S": 3600,
-        "PYTEST_DISABLE_PLUGIN_AUTOLOAD": 1,
-    }
-    status, console = run_in_guest(argv, tmp_path, environment)
+    status, console = run_in_guest(argv, tmp_path)
     print(console)
     assert status == 0
 

@@ -123,3 +123,24 @@ def test_the_script_as_a_student_runs_it(tmp_path):
     settings = dict(sqlite3.connect(folder / "results.sqlite").execute("SELECT * FROM settings"))
     assert "nginx/1.28" in settings["nginx"]
     assert settings["--link"] in ('"netem"', '"userspace"')
+
+
+@pytest.mark.parametrize("client", ["quiche", "wget-resume"])
+def test_make_before_break_has_no_outage(tmp_path, client):
+    outcome = migrate(tmp_path, client=client, handover="make", overlap="200ms", queue="2MB")
+    assert (outcome.metrics["outage_s"], outcome.metrics["migrated"]) == (0, client == "quiche")
+    assert outcome.evidence["controller"][-2:] == ["attached 2", "detached 1"]
+
+
+@pytest.mark.parametrize(("protocol", "connections"), [("h3", 1), ("h2", 2)])
+def test_only_quic_outlives_a_nats_rebinding(tmp_path, protocol, connections):
+    flags = {"handover": "rebind", "topology": "proxy", "client": "curl", "protocol": protocol}
+    assert migrate(tmp_path, **flags).metrics["connections"] == connections
+
+
+def test_several_moves_between_unlike_links(tmp_path):
+    flags = {"moves": 3, "move_after": "200KB", "next_rate": 5, "next_delay": 60}
+    outcome = migrate(tmp_path, client="quiche", topology="proxy", **flags)
+    assert outcome.metrics["migrated"]
+    assert outcome.metrics["stall_s"] > 2 * 0.06
+    assert outcome.evidence["controller"].count("attached 2") == 2

@@ -11,16 +11,21 @@ from contextlib import contextmanager
 import pytest
 
 from quiclab import components
-from topologies.link.shape import Direction
-from topologies.link.userspace import arguments
+from topologies.link.capacity import memory_file
+from topologies.link.schedule import changes
+from topologies.link.shape import Direction, Shape
+from topologies.link.traces import parse_trace
+from topologies.link.userspace import command_line
 
 
 @pytest.fixture(scope="module")
 def binary(tmp_path_factory):
     path = tmp_path_factory.mktemp("emulator") / "quiclab-link"
-    source = components.ROOT / "topologies" / "link" / "emulator.c"
+    sources = (components.ROOT / "topologies" / "link" / "emulator").glob("*.c")
     flags = ["-O1", "-Wall", "-Wextra", "-Wconversion", "-Werror", "-fno-sanitize-recover=all"]
-    subprocess.run(["gcc", *flags, "-fsanitize=address,undefined", "-o", path, source], check=True)
+    subprocess.run(
+        ["gcc", *flags, "-fsanitize=address,undefined", "-o", path, *sources, "-lm"], check=True
+    )
     return path
 
 
@@ -31,13 +36,14 @@ def link(binary, direction, seed=1):
         socket.socketpair(type=socket.SOCK_SEQPACKET) for _ in range(2)
     )
     inside = near_inside.fileno(), far_inside.fileno()
-    argv = [binary, *arguments(inside[0], direction, seed), *arguments(inside[1], Direction(), 0)]
+    shape = Shape(direction, Direction())
+    words, files = command_line(shape, inside, memory_file(bytes(8)), random.Random(seed))
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     with near, far, near_inside, far_inside:
-        process = subprocess.Popen(argv, pass_fds=inside, bufsize=0, **pipes)
+        process = subprocess.Popen([binary, *words], pass_fds=files, bufsize=0, **pipes)
 
-        def counters():
-            process.stdin.write(b"?")
+        def counters(request=b"?"):
+            process.stdin.write(request)
             return json.loads(process.stdout.readline())[0]
 
         counters()
@@ -89,5 +95,26 @@ def test_a_full_queue_drops_and_counts_and_nothing_leaks_at_the_end(binary):
 
 
 def test_bad_arguments_are_refused(binary):
-    for words in ([], ["3", "x", *["0"] * 10], ["3", "0", "0", "2", *["0"] * 8]):
+    for words in ([], ["3", "3", "x", *["0"] * 32], ["3", "3", "-1", *["0"] * 32]):
         assert subprocess.run([binary, *words], capture_output=True).returncode == 2
+
+
+@pytest.mark.parametrize(
+    "extras",
+    [
+        {"aqm": "fq_codel", "ecn": True, "jitter_ms": 1, "jitter_reorders": True, "udp_mbit": 5},
+        {"aqm": "codel", "reorder_pct": 20, "burst": 3, "schedule": changes("10ms:rate=9:delay=0")},
+        {"trace": parse_trace(b"0\n1\n1\n3", "up"), "trace_offset_s": 7},
+    ],
+)
+def test_any_frame_is_accounted_for_whatever_the_link_does(binary, extras):
+    generator = random.Random(1)
+    with link(binary, Direction(8, 2, 5, "20p", **extras)) as (near, _, counters):
+        counters(b"n")
+        for _ in range(90):
+            frame = bytearray(generator.randbytes(generator.choice([1, 20, 34, 41, 54, 1514])))
+            frame[12:14], frame[20:24] = b"\x08\0", bytes([0, 0, 9, generator.choice([6, 17])])
+            near.send(frame)
+        while sum(map((seen := counters()).get, ("sent", "lost", "dropped"))) < 90:
+            time.sleep(0.01)
+        assert (seen["queued_bytes"], seen["stray"]) == (0, 0)

@@ -1,0 +1,46 @@
+import pytest
+
+from analysis.causes import cause_of
+from quiclab.trial import Status
+from tests.helpers import one_trial, quiclab
+
+CASES = {
+    "link": {"size": "1500KB", "delay": 5},
+    "latency": {"size": "20KB", "delay": 50},
+    "loss": {"size": "400KB", "loss_down": 5, "delay": 15},
+    "flow_control": {"size": "800KB", "send_buffer": "32KB", "rate": 30},
+    "cpu": {"size": "4MB", "server_cpu": 0.3, "rate": 100, "delay": 2, "queue": "10ms"},
+}
+
+
+def cause(folder, **flags):
+    outcome = one_trial(folder, "single_stream", **{"loss": 0} | flags)
+    assert (outcome.status, outcome.reason) == (Status.OK, "")
+    return cause_of(outcome.series, outcome.evidence, outcome.metrics)
+
+
+@pytest.mark.parametrize("protocol", ["h2", "h3"])
+@pytest.mark.parametrize("name", CASES)
+def test_a_limit_that_was_built_in_is_found(tmp_path, name, protocol):
+    found = cause(tmp_path, protocol=protocol, **CASES[name])
+    assert (found.name, found.ignores_loss) == (name, False), found.sentence
+
+
+def test_the_old_nginx_is_held_by_its_buffer_and_ignores_its_losses(tmp_path):
+    found = cause(tmp_path, protocol="h3", stack="published", size="2MB", loss_down=4, delay=50)
+    assert (found.name, found.ignores_loss) == ("flow_control", True), found.sentence
+
+
+def test_compare_catches_a_lower_rate_and_passes_a_repeat(tmp_path):
+    for name, rate in ("a", 10), ("b", 10), ("c", 9):
+        flags = f"--size=600KB --delay=2 --loss=0 --protocol=h2 --runs=4 --rate={rate}"
+        assert (
+            quiclab("run", "single_stream", *flags.split(), "--out", tmp_path / name).returncode
+            == 0
+        )
+    same, slower = (
+        quiclab("compare", tmp_path / "a", tmp_path / each, "--fail-if-slower=5%") for each in "bc"
+    )
+    assert (same.returncode, slower.returncode) == (0, 1)
+    assert "rate_mbit was 10.0 and is 9.0" in slower.stdout
+    assert "the bottleneck was kept busy" in (tmp_path / "a" / "report.html").read_text()

@@ -1,0 +1,127 @@
+import gzip
+
+import numpy
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cli.main import dispatch
+from quiclab.errors import BadInput
+from topologies.link import schedule
+from topologies.link.traces import parse_trace, read_trace
+
+
+def megabits(capacity, *moments):
+    return list(capacity.bytes_by(numpy.array(moments, dtype=float)) / 125_000)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "0 1.5\n1 3\n",
+        "0,1.5\n\n1,3",
+        "0, 1.5\r\n1, 3\r\n",
+        "\ufeff0;1,5\r1;3\r",
+        "0\t1,5\n1\t3,0\n",
+        "# a comment\n10  1,5\n# another\n11  3\n",
+        "Drive 3, from the station\n\nTime (s);Rate (Mbit/s)\n0;1,5\n1;3\n",
+        'time_ms,up_kbps,down_kbps\n0,1,"1500"\n1000,1,3000\n',
+        "time (s) rate (Mbps)\n0 1.5\n1 3\n",
+        "Mbit,Seconds,\n1.5,0,\n3,1,\n",
+    ],
+)
+def test_tables_as_people_save_them_give_one_trace(text):
+    assert megabits(parse_trace(text.encode(), "down"), 0.5, 1, 2, 3) == [0.75, 1.5, 4.5, 6]
+
+
+def test_a_ucc_log_has_gaps_and_repeats(tmp_path):
+    rows = [("03", 1000), ("03", 3000), ("04", "-"), ("06", 500), ("07", 0)]
+    lines = [f"2017.11.22_10.07.{second},-8.4,0,LTE,{rate},10,D" for second, rate in rows]
+    header = "Timestamp,Longitude,Speed,NetworkMode,DL_bitrate,UL_bitrate,State"
+    (path := tmp_path / "log.csv.gz").write_bytes(
+        gzip.compress("\n".join([header, *lines]).encode())
+    )
+    assert megabits(read_trace(str(path), "down"), 1, 3, 4, 5, 6) == [2, 6, 6.5, 6.5, 8.5]
+    assert read_trace(str(path), "up").mean_mbit == pytest.approx(0.01)
+
+
+def test_a_mahimahi_trace_gives_1500_bytes_a_line_and_repeats():
+    trace = parse_trace(b"1\n1\n\n4\n", "down")
+    assert list(trace.bytes_by(numpy.array([0.0005, 0.003, 0.0045, 0.0055]))) == [
+        0,
+        3000,
+        4500,
+        7500,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("\n\n", "line 1: the trace is empty"),
+        ("1\n\n5\n4\n", "line 4: time runs backwards"),
+        ("title\n0 1\n2 1\n1 1\n", "line 4: time runs backwards"),
+        ("0,1\n1,-2\n", "line 2: a rate can't be negative"),
+        ("0,0\n1,0\n", "lines 1 to 2: the trace has no capacity"),
+        ("0\n0\n", "line 2: a trace has to end after 0 ms"),
+        ("a title\ntime,rate\n0,1\n", "line 2: the unit of 'rate' is ambiguous"),
+        ("time,rate MB/s\n0,1\n", "line 1: the unit of 'rate MB/s' is ambiguous"),
+        ("0,5,1,5\n", "line 1: 4 columns need a header"),
+        ("0,1\n1,2,5\n", "line 2: it has more columns"),
+        ("0,1\n1,fast\n", "line 2: this is not a rate"),
+        ("1\n2.5\n", "line 2: one column is Mahimahi's format"),
+    ],
+)
+def test_a_bad_trace_is_refused_with_its_line(tmp_path, text, message):
+    (tmp_path / "trace").write_text(text)
+    with pytest.raises(BadInput, match=message):
+        dispatch(["run", "single_stream", "--dry-run", "--trace-down", str(tmp_path / "trace")])
+
+
+@given(st.text('0123456789.,;- \n\t"#et', max_size=30))
+def test_any_text_is_a_usable_trace_or_refused(text):
+    try:
+        trace = parse_trace(text.encode(), "down")
+    except ValueError as error:
+        assert "line" in str(error) or "not a table" in str(error)
+    else:
+        assert trace.mean_mbit > 0
+        assert (numpy.diff(trace.curve, axis=0) >= 0).all()
+
+
+@given(st.text("0123456789.:=+s ratedlyoug", max_size=25))
+def test_a_schedule_has_one_spelling(text):
+    try:
+        spelt = schedule.parse(f"1s:rate=2+{text}")
+    except ValueError:
+        return
+    assert schedule.parse(spelt) == spelt
+
+
+def test_an_outage_gives_way_to_the_loss_of_the_moment():
+    changes = schedule.changes("1s:outage=2s+2s:loss=5:delay=9")
+    assert schedule.conditions(changes, 1, 0) == [(0, 1, 0), (1, 1, 100), (2, 9, 100), (3, 9, 5)]
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        ("--link netem --jitter 5", "--link netem can't do --jitter"),
+        ("--link netem --schedule 1s:loss=1", "can't do --schedule"),
+        ("--loss 60 --burst 1", "can't add up"),
+        ("--jitter 30", "can't exceed"),
+        ("--schedule 2s:rate=1+1s:rate=2", "backwards"),
+    ],
+)
+def test_a_link_that_cannot_be_is_refused_by_name(flags, words):
+    with pytest.raises(BadInput, match=words):
+        dispatch(["run", "single_stream", "--dry-run", *flags.split()])
+
+
+def test_a_named_network_sets_what_the_user_does_not(capsys):
+    dispatch(["run", "throughput", "--dry-run", "--network", "Wi-Fi,3G", "--delay", "7"])
+    lines = {
+        line.split()[0]: line.split(None, 1)[1] for line in capsys.readouterr().out.splitlines()
+    }
+    assert (lines["--rate"], lines["--delay"]) == ("30 Mbit/s, 1.6 Mbit/s", "7 ms")
+    assert lines["throughput:"].startswith("8 cells")
