@@ -108,7 +108,7 @@ def cause_of(
         # While a window holds the sender back, the time that the link is busy is its doing too.
         if (end_s - ramp_s) / end_s - moving >= LEAST_SHARE:
             return because(name, reason)
-    if use >= LEAST_SHARE and idle - moving < 0.25:
+    if use >= LEAST_SHARE and idle - moving < 0.1:
         return because("link", "once under way, it kept the bottleneck busy")
     split = f"it idled for {starting:.0%} of the time while starting, and for {idle:.0%} later on"
     return because("unknown", f"{split}; no one cause stands out")

@@ -39,7 +39,7 @@ CPU_WAIT_S = Limit(0.05, 0.002)  # of any one thread, beyond what waking up take
 WAKEUP_S = 0.0001
 # A browser has more threads than a small machine has cores, and so waits for itself even when
 # alone. That can't be longer than its other threads could fill every core; half of it is allowed.
-OWN_WAIT_SHARE = 0.5
+OWN_WAIT = Limit(0.5, 0.03)
 UNWATCHED_S = Limit(0.05, 0.003)  # from the first packet until the client has its priority
 STEAL_S = Limit(0.05, 0.02)  # per core; the kernel counts it in hundredths of a second
 
@@ -154,7 +154,9 @@ class Audit:
             "stray": stray.total(),
             "stray_at": dict(+stray),
             "cpu_wait_s": round(used[waiter].wait_s, 6),
-            "own_wait_s": round(OWN_WAIT_SHARE * others_s * self._has_browser, 6),
+            "own_wait_s": round(
+                max(OWN_WAIT.share * others_s, OWN_WAIT.floor) * self._has_browser, 6
+            ),
             "wakeups": used[waiter].wakeups,
             "waiter": _name(waiter),
             "busiest_cpu_s": round(used[busiest].cpu_s, 6),

@@ -7,9 +7,9 @@ from tests.helpers import one_trial, quiclab
 CASES = {
     "link": {"size": "1500KB", "delay": 5},
     "latency": {"size": "20KB", "delay": 50},
-    "loss": {"size": "400KB", "loss_down": 5, "delay": 15},
+    "loss": {"size": "600KB", "loss_down": 6, "delay": 15, "rate": 20},
     "flow_control": {"size": "800KB", "send_buffer": "32KB", "rate": 30},
-    "cpu": {"size": "4MB", "server_cpu": 0.3, "rate": 100, "delay": 2, "queue": "10ms"},
+    "cpu": {"size": "3MB", "server_cpu": 0.5, "rate": 100, "delay": 2, "queue": "10ms"},
 }
 
 

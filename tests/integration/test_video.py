@@ -35,7 +35,7 @@ def test_a_player_shows_no_more_than_the_link_carries(tmp_path, flags):
 
 
 def test_an_outage_longer_than_the_buffer_is_one_stall(tmp_path):
-    flags = {"rate": 50, "duration": 8, "player_buffer": 2, "handover": "break", "move_at": 3}
+    flags = {"rate": 15, "duration": 8, "player_buffer": 2, "handover": "break", "move_at": 3}
     outcome = measure(tmp_path, "video", outage="5s", **SHORT | flags)
     buffer_s = next(buffer_s for at, buffer_s in outcome.series["buffer"] if at >= 3)
     print(outcome.metrics, buffer_s)

@@ -25,6 +25,9 @@ _SECRET_PARAMETERS = re.compile(
     r"|auth|authorization|jwt|pwd|sid|sig|phpsessid)=)[^&;?]*",
     re.IGNORECASE,
 )
+_PLAIN = "!$%&()*+,/:;=?@[]^|~"  # which a browser leaves as they are, in paths and queries
+# A browser upgrades links to https when told to, but not those to an address or to localhost.
+_NEVER_UPGRADED = re.compile(rb"http(?=://(?:localhost|(?:\d+\.){3}\d+)\b)")
 _HOST = re.compile(r"[a-z0-9_]([a-z0-9_.-]{0,252})")
 _LONGEST_HEADER = 1900  # nginx reads words of up to 4096 bytes, and escaping may double these
 _REDIRECTS = (301, 302, 303, 307, 308)
@@ -56,8 +59,9 @@ def replayed_url(url: str) -> str | None:
     try:
         parts = urlsplit(url.strip())
         host, port = (parts.hostname or "").encode("idna").decode(), parts.port
-        target = (parts.path or "/") + ("?" if "?" in url.partition("#")[0] else "") + parts.query
-        target = quote(target, safe="!$%&'()*+,/:;=?@[\\]^`{|}~")
+        target = quote(parts.path.replace("\\", "/") or "/", safe=_PLAIN + "'")
+        if "?" in url.partition("#")[0]:
+            target += "?" + quote(parts.query, safe=_PLAIN + "\\`{}")
     except ValueError:
         return None
     if parts.scheme not in ("http", "https") or not _HOST.fullmatch(host) or port == 0:
@@ -142,6 +146,9 @@ def _add_with_bodies(site: Site, exchanges: Sequence[Exchange]) -> None:
     for exchange in best.values():
         headers, body = _headers(exchange), exchange.body
         encoding = headers.get("content-encoding", "").lower()
+        is_text = re.search("html|css|script|json", headers.get("content-type", ""))
+        if body and is_text and not (exchange.is_encoded and encoding):
+            body = _NEVER_UPGRADED.sub(b"https", body)
         decoded_bytes: int | None = len(body or b"")
         if body and exchange.is_encoded and encoding:
             decoded_bytes = None
