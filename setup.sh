@@ -6,6 +6,8 @@ ROOT=$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")
 RECIPES=$ROOT/quiclab/components
 PREFIX=${QUICLAB_HOME:-/opt/quiclab}
 DEFAULT=(python network emulator ryu nginx)
+COMMAND=${QUICLAB_BIN:-/usr/local/bin}/quiclab
+COMPLETION=${COMMAND%/*/*}/share/bash-completion/completions/quiclab
 PATH=$PATH:/usr/sbin:/sbin
 
 usage() {
@@ -14,6 +16,7 @@ usage: sudo ./setup.sh               what the migration demo needs: ${DEFAULT[*]
        sudo ./setup.sh COMPONENT...  these components
        sudo ./setup.sh all           every program that an experiment can use
        sudo ./setup.sh test [ARG...] install everything and run the checks (ARGs go to pytest)
+       sudo ./setup.sh --uninstall   remove all that set-up has added; results and sites stay
        ./setup.sh paths              each component's folder under $PREFIX
 
 components:
@@ -51,14 +54,19 @@ folder() {
     echo "$PREFIX/$1-${digest:0:12}"
 }
 
+installed_packages() {
+    dpkg-query -Wf '${db:Status-Status} ${Package}\n' | sed -n 's/^installed //p' | sort -u
+}
+
 install_component() {
-    local name=$1 target needed log status
+    local name=$1 target needed log status before
     target=$(folder "$name")
     [[ -e $target/installed ]] && return
     for needed in $(header "$name" needs); do install_component "$needed"; done
 
     echo "installing $name: $(header "$name" about)" >&2
     log=$PREFIX/$name.log
+    before=$(installed_packages)
     rm -rf "$target" "$PREFIX/build"
     mkdir -p "$target/bin" "$PREFIX/build"
     # A subshell in a condition would run with errexit off, so its status is read afterwards.
@@ -74,6 +82,7 @@ install_component() {
     ) >"$log" 2>&1 </dev/null
     status=$?
     set -e
+    comm -13 <(echo "$before") <(installed_packages) >>"$PREFIX/packages"
     if ((status != 0)); then
         tail -n 20 "$log" >&2
         echo "setup.sh: could not install $name; the whole log is $log" >&2
@@ -84,14 +93,18 @@ install_component() {
 }
 
 install_command() {
-    local command=${QUICLAB_BIN:-/usr/local/bin}/quiclab
-    mkdir -p "${command%/*}"
-    printf '#!/bin/bash\nexec /usr/bin/python3 -B %q "$@"\n' "$ROOT/experiments/_launch.py" \
-        >"$command.new"
-    chmod 755 "$command.new"
-    mv "$command.new" "$command"
+    install -D --mode 644 "$ROOT/cli/completion.bash" "$COMPLETION"
+    mkdir -p "${COMMAND%/*}"
     # Debian has only python3, and the experiments are documented as `sudo python ...`.
-    [[ -e /usr/bin/python || -e ${command%/*}/python ]] || ln -sf /usr/bin/python3 "${command%/*}/python"
+    if [[ ! -e /usr/bin/python && ! -e ${COMMAND%/*}/python ]]; then
+        ln -sf /usr/bin/python3 "${COMMAND%/*}/python"
+        touch "$PREFIX/linked-python"
+    fi
+    [[ -n ${QUICLAB_KEEP_COMMAND:-} && -e $COMMAND ]] && return
+    printf '#!/bin/bash\nexec /usr/bin/python3 -B %q "$@"\n' "$ROOT/experiments/_launch.py" \
+        >"$COMMAND.new"
+    chmod 755 "$COMMAND.new"
+    mv "$COMMAND.new" "$COMMAND"
 }
 
 install_components() {
@@ -111,7 +124,35 @@ install_components() {
     } 9>"$PREFIX/lock"
 }
 
+# Removes the system's packages that came with a component, unless others have come to need them.
+remove_packages() {
+    local ours affected
+    mapfile -t ours < <(comm -12 <(sort -u "$PREFIX/packages") <(installed_packages))
+    ((${#ours[@]})) || return 0
+    affected=$(apt-get --simulate purge "${ours[@]}" | sed -n 's/^Purg \([^ :]*\).*/\1/p' | sort -u)
+    if [[ $affected == "$(printf '%s\n' "${ours[@]}")" ]]; then
+        DEBIAN_FRONTEND=noninteractive apt-get purge --yes "${ours[@]}" >/dev/null
+    else
+        apt-mark auto "${ours[@]}" >/dev/null
+        echo "other packages need some of ours now; 'apt-get autoremove' removes the rest" >&2
+    fi
+}
+
+uninstall() {
+    local name
+    ((EUID == 0)) || refuse "uninstalling needs root: run it again with sudo"
+    [[ -e $PREFIX/lock ]] || refuse "nothing is installed in $PREFIX"
+    [[ ! -s $PREFIX/packages ]] || remove_packages
+    if grep -qs _launch.py "$COMMAND"; then rm "$COMMAND"; fi
+    [[ ! -e $PREFIX/linked-python ]] || rm -f "${COMMAND%/*}/python"
+    # By name, since QUICLAB_HOME may be a folder that holds other things too.
+    for name in $(components) code; do rm -rf "$PREFIX/$name"-???????????? "$PREFIX/$name.log"; done
+    rm -rf "$COMPLETION" "$PREFIX"/{build,cache,cargo,linked-python,lock,packages}
+    rmdir --ignore-fail-on-non-empty "$PREFIX"
+}
+
 case ${1:-} in
+--uninstall) uninstall ;;
 -h | --help) usage ;;
 paths) for name in $(components); do printf '%s\t%s\n' "$name" "$(folder "$name")"; done ;;
 "") install_components "${DEFAULT[@]}" ;;

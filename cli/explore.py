@@ -9,7 +9,7 @@ from quiclab import folder
 from quiclab.errors import BadInput, Unsupported
 from quiclab.lane import KEPT, in_lane, require_root
 from quiclab.trial import Trial
-from testbed import interactive, machine, planning
+from testbed import interactive, machine, own_files, planning
 
 _SETTINGS = {name: settings.PER_RUN[name] for name in ("seed", "link", "capture", "program")} | {
     "out": settings.Setting(str, "DIR", "keep configurations, logs and captures here")
@@ -69,6 +69,7 @@ def _in_lab(texts: Mapping[str, str], no_setup: bool, work: Callable[[Trial], in
     if chosen.out:
         folder.require_writable(chosen.out)
     options, _ = machine.prepare(options, programs, not no_setup)
+    own_files.check([cell], options)
     machine.warn_of_rates(options, [cell])
 
     def work_and_keep() -> int:

@@ -2,11 +2,13 @@
 
 import argparse
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
-from experiments.campaigns.settings import Setting
 from quiclab.errors import BadInput, suggest
 from quiclab.experiment import Factor
+
+if TYPE_CHECKING:  # the commands that only read results must not need Mininet
+    from experiments.campaigns.settings import Setting
 
 
 class Parser(argparse.ArgumentParser):
@@ -19,7 +21,7 @@ class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise BadInput(f"{message}; see {self.prog} --help")
 
-    def add_settings(self, settings: Mapping[str, Setting]) -> None:
+    def add_settings(self, settings: Mapping[str, "Setting"]) -> None:
         for name, setting in settings.items():
             self._add_text(self, name, setting.metavar, setting.help)
 

@@ -22,6 +22,10 @@ COMMANDS = {
     "export": ("analyse", "export", "write a results folder's trials as CSV, JSON or Parquet"),
     "compare": ("analyse", "compare", "list the cells that changed between two runs"),
     "import-site": ("sites", "import_", "store a page from a folder, a HAR, a WARC or a URL"),
+    "scheduler": ("cluster", "scheduler", "start the meeting point of a cluster"),
+    "worker": ("cluster", "worker", "lend this machine to a cluster"),
+    "certificates": ("cluster", "certificates", "make a cluster's certificates"),
+    "completion": ("completion", "completion", "print the script for shell completion"),
     "doctor": ("machine", "doctor", "show what this machine can do"),
     "calibrate": ("machine", "calibrate", "measure this machine's links"),
     "setup": ("machine", "setup", "install components ahead of time"),
@@ -32,7 +36,7 @@ def dispatch(arguments: Sequence[str]) -> int:
     if not arguments or arguments[0] in ("-h", "--help"):
         print("usage: quiclab COMMAND [--help]\n\nIs HTTP/3 faster here, by how much, and why?\n")
         for name, (_, _, about) in COMMANDS.items():
-            print(f"  {name:13}{about}")
+            print(f"  {name:14}{about}")
         return 0 if arguments else 2
     if arguments[0] == "--version":
         print(f"quiclab {__version__}")

@@ -30,6 +30,8 @@ def _hand_over(arguments: "list[str]") -> None:
     from quiclab.errors import exit_status
 
     def start() -> int:
+        if arguments == ["setup", "--uninstall"]:
+            sys.exit(components.setup(arguments[1:]))
         components.ensure(["python"], may_install="--no-setup" not in arguments)
         python = str(components.folders()["python"] / "bin" / "python")
         # Isolated, so that neither the working directory nor the environment can add other code.

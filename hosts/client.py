@@ -52,10 +52,10 @@ class Fetch:
 
 
 class Client(ABC):
-    program: ClassVar[Program]
+    program: Program
     helpers: ClassVar[tuple[Program, ...]] = ()  # other programs that it needs
-    protocols: ClassVar[tuple[str, ...]]
-    multiplexes: ClassVar[tuple[str, ...]] = ("h2", "h3")  # many requests, one connection
+    protocols: tuple[str, ...]
+    multiplexes: tuple[str, ...] = ("h2", "h3")  # many requests, one connection
     resumes_sessions: ClassVar[bool] = False  # with 0-RTT, from a file
     migrates: ClassVar[bool] = False  # if not, it is started again after a handover
     continues: ClassVar[bool] = False  # when started again, it asks only for the rest

@@ -34,6 +34,8 @@ class Serving:
     qlog: bool = False
     qlog_totals: bool = False  # our aioquic programs sum their events up
     stream_buffer_bytes: int | None = None  # for h3, if it can be told
+    directives: str | None = None  # the user's, for nginx
+    configuration: str | None = None  # the path of the user's own, for nginx
     packet_bytes: int | None = None  # of its QUIC packets, if it can be told
     tunnel: Tunnel | None = None  # for a proxy that ends one
     replay: Replay | None = None  # a site to serve in place of the files in `root`
@@ -49,7 +51,8 @@ class LoggedRequest:
 
 
 class Server(ABC):
-    protocols: ClassVar[tuple[str, ...]] = ("h1", "h2", "h3")
+    protocols: tuple[str, ...] = ("h1", "h2", "h3")
+    has_log: bool = True  # of its requests
     has_stream_buffer: ClassVar[bool] = False
     accepts_early_data: ClassVar[bool] = True  # over QUIC
 

@@ -5,6 +5,7 @@ import datetime
 import json
 import os
 import shutil
+import socket
 import time
 from pathlib import Path
 from typing import Self
@@ -36,7 +37,7 @@ class Attempt:
     def outcome(self) -> Outcome:
         """Waits for the end. Raises LabError if the lab could not do its job."""
         outcome = self.trial.outcome = self.lane.result()
-        outcome.started_at = self._started_at
+        outcome.started_at, outcome.machine = self._started_at, socket.gethostname()
         outcome.wall_s = round(time.monotonic() - self._start, 3)
         cost = outcome.cost or Cost(outcome.wall_s, self.lane.cpu_s)
         setup_cpu_s = round(max(0.0, self.lane.cpu_s - cost.measured_cpu_s), 4)

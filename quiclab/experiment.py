@@ -11,7 +11,7 @@ from quiclab.programs import Program
 from quiclab.trial import Cell, Cost, Options, Trial, Value
 
 FIXED_COLUMNS = ("trial", "experiment", "run", "seed", "status", "reason")
-CLOSING_COLUMNS = ("timed_out", "tries", "started_at", "wall_s")
+CLOSING_COLUMNS = ("timed_out", "tries", "started_at", "wall_s", "machine")
 
 
 @dataclass(frozen=True)
@@ -166,6 +166,7 @@ class Experiment:
     programs: Callable[[Cell], Iterable[Program]] = field(default=lambda cell: ())
     cost: Callable[[Cell], Cost] = field(default=lambda cell: Cost())
     contrast: Contrast = field(default_factory=Contrast)
+    source: str | None = None  # the file of a user's own, once it is loaded from there
     compared: Sequence[str] = ()  # further metrics that are compared across the contrast
     # Runs before any lane: makes what a cell needs, and returns a digest for each of its inputs.
     prepare: Callable[[Cell], Mapping[str, str]] = field(default=lambda cell: {})

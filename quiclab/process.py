@@ -7,6 +7,7 @@ import shlex
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 import traceback
 import warnings
@@ -19,7 +20,7 @@ from typing import Any, NoReturn
 
 from quiclab import linux
 from quiclab.errors import LabError
-from quiclab.lane import KEPT, TEMPORARY
+from quiclab.lane import KEPT, SCRATCH, TEMPORARY
 
 NOBODY = 65534
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -84,6 +85,8 @@ class Command:
     root: bool = False
     folder: Path | None = None  # where it runs, if not beside its log
     output: Path | None = None  # its standard output, if not its log
+    # What it finds at the root of the file system, by name, beside all that is there anyway.
+    overlay: Mapping[str, Path] = field(default_factory=dict)
 
 
 def folder_for(name: str) -> Path:
@@ -190,6 +193,8 @@ def _become(command: Command, home: Path, network: int | None, wiring: dict[int,
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
         if command.output:
             os.dup2(os.open(command.output, os.O_WRONLY), 1)
+        if command.overlay:
+            _enter_overlay(command.overlay)
         os.chdir(command.folder or home)
         if not command.root:
             drop_root()
@@ -208,6 +213,20 @@ def _become(command: Command, home: Path, network: int | None, wiring: dict[int,
         traceback.print_exc()
     finally:
         os._exit(status)
+
+
+def _enter_overlay(entries: Mapping[str, Path]) -> None:
+    """In a mount namespace of this process's own, so that the machine's root gets no new names."""
+    linux.unshare(linux.CLONE_NEWNS)
+    root = Path(tempfile.mkdtemp(dir=SCRATCH))
+    root.chmod(0o755)
+    for name, source in ({each.name: each for each in Path("/").iterdir()} | dict(entries)).items():
+        if name not in entries and source.is_symlink():
+            (root / name).symlink_to(source.readlink())
+        else:
+            (root / name).mkdir() if source.is_dir() else (root / name).touch()
+            linux.mount(source, root / name, flags=linux.MS_BIND | linux.MS_REC)
+    os.chroot(root)
 
 
 def drop_root() -> None:

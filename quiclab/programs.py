@@ -19,11 +19,14 @@ class Program:
     # What makes it tell its version. None: nothing does, so its digest stands in.
     version_flags: tuple[str, ...] | None = ("--version",)
     replaceable: bool = True  # by --program
+    location: str | None = None  # of one that a sweep file declares
 
     def path(self, named: Mapping[str, str] | None = None) -> Path:
         """The binary that the user named for it, or else ours."""
         if named and self.name in named:
             return Path(named[self.name])
+        if self.location:
+            return Path(self.location)
         if self.component is None:
             raise LabError(f"{self.name} is not installed; name it with --program {self.name}=PATH")
         return components.folders()[self.component] / "bin" / self.file
@@ -48,7 +51,7 @@ class Program:
         first_line = (answer.stdout + answer.stderr).strip().partition("\n")[0]
         version = " ".join(first_line.replace(str(path), self.file).split())
         # A binary under development changes without changing its version.
-        return f"{version} ({_digest(path)})" if self.name in named else version
+        return f"{version} ({_digest(path)})" if self.name in named or self.location else version
 
 
 def _digest(path: Path) -> str:

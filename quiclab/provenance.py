@@ -24,6 +24,7 @@ _MEASURING_CODE = (
     "quiclab/attempt.py",
     "quiclab/process.py",
 )
+OF_THE_MACHINE = ("kernel", "UDP receive buffer")  # settings in which a cluster's may differ
 _SOURCE_SUFFIXES = (".py", ".j2", ".mjs")
 
 

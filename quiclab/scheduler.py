@@ -35,7 +35,7 @@ class Observer:
     def tick(self, lanes: int) -> None: ...
 
 
-class _Job(NamedTuple):
+class Job(NamedTuple):
     planned: PlannedCell
     run: int
     tries: int = 0  # that were disturbed
@@ -44,7 +44,7 @@ class _Job(NamedTuple):
 
 @dataclass
 class _Running:
-    job: _Job
+    job: Job
     attempt: Attempt
     cost: Cost
     in_setup: bool = True
@@ -63,8 +63,8 @@ class Scheduler:
         self._is_precise, self._observer = is_precise, observer
         self._costs = Costs()
         self._capacity = Capacity(jobs)
-        self._queue: deque[_Job] = deque()
-        self._later: list[_Job] = []
+        self._queue: deque[Job] = deque()
+        self._later: list[Job] = []
         self._running: list[_Running] = []
         self._unfinished: Counter[str] = Counter()  # trials, by cell
         self._most_lanes = 0
@@ -107,25 +107,25 @@ class Scheduler:
             for run in _missing_runs(planned.runs, self._store.trials(planned.id))
         )
 
-    def _next_jobs(self, planned: PlannedCell, trials: Sequence[StoredTrial]) -> list[_Job]:
+    def _next_jobs(self, planned: PlannedCell, trials: Sequence[StoredTrial]) -> list[Job]:
         """With a stop rule, runs come one by one: none is left out for being slow to finish."""
         target = planned.runs
         if planned.precision_pct is not None:
             target = min(max(FIRST_RUNS, len(trials)), planned.runs)
             if not _missing_runs(target, trials) and not self._is_precise(planned, trials):
                 target = min(target + 1, planned.runs)
-        jobs = [_Job(planned, run) for run in _missing_runs(target, trials)]
+        jobs = [Job(planned, run) for run in _missing_runs(target, trials)]
         self._unfinished[planned.id] += len(jobs)
         return jobs
 
-    def _in_order(self, jobs: list[_Job]) -> deque[_Job]:
+    def _in_order(self, jobs: list[Job]) -> deque[Job]:
         """Each trial gets a random place in the part of the run where it can't hold up the end."""
         counts = Counter(job.planned for job in jobs)
         costs = {planned: self._costs.of(planned) for planned in counts}
         total_s = estimate_s(((costs[each], count) for each, count in counts.items()), self._jobs)
         shuffler = random.Random(self._options.seed)
 
-        def place(job: _Job) -> float:
+        def place(job: Job) -> float:
             room = 1 - 2 * costs[job.planned].measured_s / total_s if total_s else 1
             return shuffler.random() * (max(room, 0.02) if self._jobs != 1 else 1)
 
@@ -149,7 +149,7 @@ class Scheduler:
                     with running.attempt:
                         self._collect(running.job, running.attempt, has_ended)
 
-    def _next_that_fits(self) -> _Job | None:
+    def _next_that_fits(self) -> Job | None:
         """The first in the queue, or while that waits, a light one that won't keep it waiting."""
         running = [each.cost for each in self._running]
         in_setup = sum(each.in_setup for each in self._running)
@@ -173,12 +173,21 @@ class Scheduler:
             self._running.append(_Running(job, attempt, cost))
             self._most_lanes = max(self._most_lanes, len(self._running))
 
-    def _collect(self, job: _Job, attempt: Attempt, has_ended: bool) -> None:
-        planned, trial, tries = job.planned, attempt.trial, job.tries + 1
-        try:
+    def _collect(self, job: Job, attempt: Attempt, has_ended: bool) -> None:
+        def outcome() -> Outcome:
             if not has_ended:
-                raise LabError(f"trial {trial.id} hung far beyond its time limit")
-            outcome = attempt.outcome()
+                raise LabError(f"trial {attempt.trial.id} hung far beyond its time limit")
+            return attempt.outcome()
+
+        self._finish(job, attempt.trial, outcome)
+
+    def _under_way(self) -> int:
+        return len(self._running)
+
+    def _finish(self, job: Job, trial: Trial, get_outcome: Callable[[], Outcome]) -> None:
+        planned, tries = job.planned, job.tries + 1
+        try:
+            outcome = get_outcome()
         except LabError as error:
             # A mishap must not end a night's sweep. Tried again at once, a lasting fault soon does.
             if isinstance(error, DiskFull) or job.mishaps + 1 >= MAX_TRIES:
@@ -201,7 +210,7 @@ class Scheduler:
         if planned.precision_pct is not None and not self._unfinished[planned.id]:
             waiting = self._later if job.tries else self._queue  # fresh runs get all the lanes
             waiting.extend(self._next_jobs(planned, self._store.trials(planned.id)))
-        left = len(self._queue) + len(self._running) + len(self._later)
+        left = len(self._queue) + self._under_way() + len(self._later)
         self._observer.finished(planned, trial, left)
 
 

@@ -34,7 +34,7 @@ CREATE TABLE trials (
     trial TEXT PRIMARY KEY, cell TEXT NOT NULL, run INTEGER NOT NULL, seed INTEGER NOT NULL,
     status TEXT NOT NULL, reason TEXT NOT NULL, timed_out INTEGER NOT NULL, tries INTEGER NOT NULL,
     started_at TEXT NOT NULL, wall_s REAL NOT NULL, invocation INTEGER NOT NULL,
-    metrics TEXT NOT NULL, cost TEXT NOT NULL, evidence TEXT NOT NULL,
+    metrics TEXT NOT NULL, cost TEXT NOT NULL, evidence TEXT NOT NULL, machine TEXT NOT NULL,
     UNIQUE (cell, run)
 );
 CREATE TABLE discarded (
@@ -80,6 +80,7 @@ class StoredTrial:
     started_at: str
     wall_s: float
     metrics: dict[str, Any]
+    machine: str = ""
 
 
 def _json(data: object) -> str:
@@ -92,10 +93,11 @@ def _compact(text: str) -> dict[str, Any]:
 
 
 def _stored_trial(*row: Any) -> StoredTrial:
-    trial, cell, run, seed, status, reason, timed_out, tries, started_at, wall_s, metrics = row
+    trial, cell, run, seed, status, reason, timed_out, tries, started_at, wall_s, *rest = row
+    metrics, machine = _compact(rest[0]), sys.intern(rest[1])
     verdict = Status(status), reason, bool(timed_out)
     return StoredTrial(
-        trial, sys.intern(cell), run, seed, *verdict, tries, started_at, wall_s, _compact(metrics)
+        trial, sys.intern(cell), run, seed, *verdict, tries, started_at, wall_s, metrics, machine
     )
 
 
@@ -148,7 +150,7 @@ class Store:
         self, settings: Mapping[str, Any], provenance: Mapping[str, Any], plan: list[PlannedCell]
     ) -> None:
         """Starts or continues a run, unless the folder's trials were measured another way."""
-        if self._rows("SELECT 1 FROM trials LIMIT 1"):
+        if self.has_trials():
             stored = self.settings()
             differences = [
                 f"{name} was {stored[name]} and is now {value}"
@@ -196,6 +198,7 @@ class Store:
                     *(trial.id, cell, trial.run, trial.seed, outcome.status, outcome.reason),
                     *(outcome.timed_out, tries, outcome.started_at, outcome.wall_s),
                     *(self._invocation, *map(_json, (outcome.metrics, cost, outcome.evidence))),
+                    outcome.machine,
                 )
                 self._db.execute(f"INSERT INTO trials VALUES ({', '.join('?' * len(row))})", row)
                 for table, lists in (
@@ -212,6 +215,9 @@ class Store:
         row = trial, outcome.reason, outcome.started_at, outcome.wall_s, _json(outcome.evidence)
         with self._transaction():
             self._db.execute("INSERT INTO discarded VALUES (?, ?, ?, ?, ?)", row)
+
+    def has_trials(self) -> bool:
+        return bool(self._rows("SELECT 1 FROM trials LIMIT 1"))
 
     def conclude(self, tables: Iterable[Mapping[str, Any]]) -> None:
         """What a campaign made of the trials, for the top of the report."""
@@ -247,7 +253,7 @@ class Store:
     def trials(self, cell: str) -> list[StoredTrial]:
         rows = self._rows(
             "SELECT trial, cell, run, seed, status, reason, timed_out, tries, started_at, wall_s, "
-            "metrics FROM trials WHERE cell = ? ORDER BY run",
+            "metrics, machine FROM trials WHERE cell = ? ORDER BY run",
             cell,
         )
         return [_stored_trial(*row) for row in rows]

@@ -26,6 +26,7 @@ class Options:
     datapath: str = "auto"
     capture: tuple[str, ...] = ()
     programs: Mapping[str, str] = field(default_factory=dict)  # binaries that the user named
+    declared: tuple[Any, ...] = ()  # the user's own clients and servers
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,7 @@ class Outcome:
     started_at: str = ""
     wall_s: float = 0.0
     cost: Cost | None = None  # as measured
+    machine: str = ""
     attachments: dict[str, list[Any]] = field(default_factory=dict)
 
 

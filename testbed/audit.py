@@ -130,7 +130,7 @@ class Audit:
         span_s = self._closed.at - self._first_packet_at
         if (backhaul := self._network.scenario.backhaul) and backhaul.rate_mbit:
             sent_bytes = max(
-                each["sent_bytes"] for name, each in links.items() if "-origin " in name
+                each["sent_bytes"] for name, each in links.items() if not name.startswith("client-")
             )
             self._trial.note(
                 backhaul_use=round(sent_bytes / (backhaul.rate_mbit * 125_000 * span_s), 3)

@@ -21,8 +21,13 @@ def verify(transfer: Transfer) -> None:
             for body in transfer.probe.bodies
         ]
     )
-    _verify_log(transfer, scenario.front_name, protocol)
-    if scenario.upstream:
+    if scenario.front.has_log:
+        _verify_log(transfer, scenario.front_name, protocol)
+    elif protocol == "h2" and "HTTP/2 20" not in transfer.attempts[-1].log.read_text(
+        errors="replace"
+    ):
+        raise TrialFailed("the origin did not answer over h2")  # only h2 can fall back unseen
+    if scenario.upstream and scenario.origin.has_log:
         _verify_log(transfer, "origin", scenario.upstream)
     for body in transfer.probe.bodies:
         _verify_body(body)

@@ -1,12 +1,13 @@
 """The factors and metrics that experiments share."""
 
 from hosts.clients import CLIENTS
-from hosts.servers import SERVERS
+from hosts.servers import SERVERS, nginx
 from hosts.stacks import PUBLISHED
 from quiclab import units
 from quiclab.experiment import Factor, Figure, Metric, Per
 from quiclab.trial import Cell
 from testbed import links, tunnel
+from topologies import custom
 
 PROTOCOLS = ("h1", "h2", "h3")
 
@@ -27,8 +28,26 @@ def _quota(text: str) -> float:
     return share
 
 
+def _topology(text: str) -> str:
+    if not text.strip().endswith(".py"):
+        return units.choice(("baseline", "proxy", "masque"))(text)
+    custom.load(text.strip())
+    return text.strip()
+
+
+def _nginx_config(text: str) -> str | None:
+    if text.strip().lower() == "none":
+        return None
+    nginx.read_configuration(text.strip())
+    return text.strip()
+
+
+def _is_nginx(cell: Cell) -> bool:
+    return isinstance(SERVERS[cell["server"]], nginx.Nginx)
+
+
 def _has_proxy(cell: Cell) -> bool:
-    return bool(cell["topology"] != "baseline")
+    return bool(cell["topology"] in ("proxy", "masque"))
 
 
 def _has_reverse_proxy(cell: Cell) -> bool:
@@ -36,11 +55,12 @@ def _has_reverse_proxy(cell: Cell) -> bool:
 
 
 NETWORK = [
-    Factor.among(
+    Factor(
         "topology",
-        ("baseline", "proxy", "masque"),
+        "topology",
+        _topology,
         "baseline",
-        "direct, through Envoy, or through a tunnel",
+        "baseline, proxy, masque or FILE.py: direct, through Envoy, through a tunnel, or your own",
     ),
     *links.FACTORS,
     Factor(
@@ -90,6 +110,22 @@ SERVING = [
         "TCP's send buffer and nginx's h3 stream buffer, instead of the stack's",
     ),
     Factor("server-cpu", "server_cpu_pct", _quota, None, "per cent of a core for the sender"),
+    Factor(
+        "nginx-config",
+        "nginx_config",
+        _nginx_config,
+        None,
+        "a file with a whole configuration, or none",
+        applies=_is_nginx,
+    ),
+    Factor(
+        "nginx-directives",
+        "nginx_directives",
+        nginx.parse_directives,
+        None,
+        "more for nginx's server block, separated by ;, or none",
+        applies=lambda cell: _is_nginx(cell) and not cell["nginx_config"],
+    ),
     *tunnel.FACTORS,
 ]
 

@@ -20,7 +20,7 @@ from quiclab import linux
 from quiclab.lane import SCRATCH
 from quiclab.process import Command, Process, folder_for
 from quiclab.programs import Program
-from quiclab.trial import Trial
+from quiclab.trial import Options, Trial
 from testbed.network import Network
 from testbed.quota import Quota
 from testbed.scenario import Scenario
@@ -133,6 +133,8 @@ class Lab:
         def logged() -> list[LoggedRequest]:
             return [request for request in self.logged(host) if request.path in paths]
 
+        if not self._adapters[host].has_log:
+            return []
         deadline = time.monotonic() + self.scenario.round_trip_s + _LOG_DELAY_S
         while {request.path for request in logged()} != set(paths):
             if time.monotonic() > deadline:
@@ -155,15 +157,7 @@ class Lab:
         return keys | ({"QLOGDIR": str(folder)} if "qlog" in capture else {})
 
     def binary(self, program: Program) -> Path:
-        """Where an unprivileged user can run it, even if it lies in a closed home folder."""
-        path = program.path(self.trial.options.programs)
-        if all(folder.stat().st_mode & stat.S_IXOTH for folder in path.parents):
-            return path
-        stand_in = SCRATCH / f"program-{program.name}"
-        if not stand_in.exists():
-            stand_in.touch()
-            linux.mount(path, stand_in, flags=linux.MS_BIND)
-        return stand_in
+        return reachable(program, self.trial.options)
 
     def _targets(self, proxy: str) -> list[str]:
         """Where this proxy's tunnels lead."""
@@ -195,6 +189,8 @@ class Lab:
             stream_buffer_bytes=self.scenario.send_buffer_bytes
             if server is self.scenario.front
             else None,
+            directives=self.trial.cell.get("nginx_directives"),
+            configuration=self.trial.cell.get("nginx_config"),
             tunnel=tunnel,
             replay=self._replay,
             targets=self._targets(name) if tunnel else (),
@@ -217,6 +213,20 @@ class Lab:
         os.close(file)
         capture.wait_until(lambda: any("listening on" in line for line in capture.last_lines(3)))
         return capture
+
+
+def reachable(program: Program, options: Options) -> Path:
+    """Where an unprivileged user can run it, even if it lies in a closed home folder."""
+    path = program.path(options.programs)
+    if all(folder.stat().st_mode & stat.S_IXOTH for folder in path.parents):
+        return path
+    # Its whole folder, for the scripts and libraries that it may have beside it.
+    stand_in = SCRATCH / f"program-{program.name.replace(' ', '-')}"
+    is_open = path.parent.stat().st_mode & stat.S_IXOTH
+    if not stand_in.exists():
+        stand_in.mkdir() if is_open else stand_in.touch()
+        linux.mount(path.parent if is_open else path, stand_in, flags=linux.MS_BIND)
+    return stand_in / path.name if is_open else stand_in
 
 
 def open_sockets(host: Host) -> set[str]:

@@ -13,7 +13,7 @@ from quiclab.lane import SCRATCH
 from quiclab.process import SYSTEM_PATH, Priority
 from quiclab.trial import Trial
 from testbed.scenario import Scenario
-from topologies import addresses
+from topologies import addresses, custom
 from topologies.baseline import BaselineTopo
 from topologies.dumbbell import DumbbellTopo
 from topologies.link import Direction, Shape, ShapedLink, cross_traffic
@@ -82,6 +82,9 @@ class Network:
         if scenario.mobile:
             ip(None, ["link set lo up"])  # for the controller
             self.fabric = Fabric(self.mininet.switches, trial.options.datapath)
+        else:
+            for switch in self.mininet.switches:
+                switch.bridge()
         for link in self.access_links:
             assert link.shape
             for port, way in (link.intf1, link.shape.up), (link.intf2, link.shape.down):
@@ -210,6 +213,8 @@ def _topology(scenario: Scenario, trial: Trial) -> Any:
         return Shape(up, down, trial.options.link, trial.seed)
 
     access = shape(scenario.up, scenario.down)
+    if scenario.own_topology:
+        return custom.rebuild(scenario.own_topology, access, shape)
     if scenario.flows:
         extras = [Direction(delay_ms=flow.delay_ms) for flow in scenario.flows]
         return DumbbellTopo(access, [shape(way, way) if way.delay_ms else None for way in extras])

@@ -13,6 +13,8 @@ from hosts.content.sites import library
 from hosts.content.sites.catalogue import RECIPES
 from hosts.content.sites.replay import Replay
 from hosts.content.sites.site import Site
+from hosts.servers import SERVERS
+from hosts.servers.nginx import Nginx
 from quiclab.errors import TrialFailed, Unsupported
 from quiclab.experiment import Factor, Figure, Metric
 from quiclab.lane import TEMPORARY
@@ -192,8 +194,8 @@ def _verify_responses(site: Site, requests: Sequence[Mapping[str, Any]]) -> None
 
 
 def check(cell: Cell, options: Options) -> None:
-    if cell["server"] != "nginx":
-        raise Unsupported("only nginx replays sites")
+    if not isinstance(SERVERS[cell["server"]], Nginx) or cell["nginx_config"]:
+        raise Unsupported("only nginx replays sites, and only with the lab's configuration")
     if cell["discovery"] == "alt-svc" and cell["mode"] not in (None, "none"):
         raise Unsupported("Alt-Svc comes over TCP, which a CONNECT-UDP tunnel doesn't carry")
     planning.check_network({**cell, "client": "chromium"})

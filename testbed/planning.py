@@ -3,6 +3,7 @@
 import math
 
 from hosts.clients import CLIENTS
+from hosts.clients.curl import Curl
 from quiclab import units
 from quiclab.errors import BadInput, Unsupported
 from quiclab.programs import Program
@@ -15,6 +16,8 @@ from topologies.switches import OPEN_VSWITCH, RYU
 
 def check_network(cell: Cell) -> None:
     scenario = Scenario.of(cell)
+    if scenario.own_topology and scenario.mobile:
+        raise Unsupported("a topology of your own has no second access link")
     for way in scenario.directions:
         check_direction(way)
     if scenario.hops:
@@ -42,7 +45,10 @@ def check_download(cell: Cell, options: Options) -> None:
 
     if protocol not in client.protocols:
         raise Unsupported(f"{name} has no {protocol}")
-    if client.program.component is None and client.program.name not in options.programs:
+    if protocol == "h2" and not scenario.front.has_log and not isinstance(client, Curl):
+        raise Unsupported(f"only curl can show that {cell['server']}, which has no log, served h2")
+    program = client.program
+    if not (program.component or program.location or program.name in options.programs):
         raise Unsupported(f"{name} is not installed; name it with --program {name}=PATH")
     check_network(cell)
     if cell.get("handover", "none") != "none" and not client.survives_handover:

@@ -11,6 +11,7 @@ from quiclab.trial import Cell
 from testbed import links
 from testbed.flows import Flow, flows_in
 from testbed.tunnel import Hop
+from topologies import custom
 from topologies.link import Direction
 
 _LEAST_BUFFER_BYTES = 32 << 20
@@ -32,6 +33,7 @@ class Scenario:
     next_down: Direction
     mtu: int = 1500
     send_buffer_bytes: int | None = None
+    own_topology: str | None = None  # its file
     rebinds: bool = False
     relays: int = 0  # hosts between the client and the origin
     hops: tuple[Hop, ...] = ()  # of a tunnel
@@ -42,6 +44,9 @@ class Scenario:
         backhaul = Direction(cell.get("backhaul_rate_mbit"), cell.get("backhaul_delay_ms") or 0)
         up, down = links.direction(cell, "up"), links.direction(cell, "down")
         topology = cell.get("topology", "baseline")
+        own_topology = topology if topology.endswith(".py") else None
+        if own_topology:
+            backhaul = custom.beyond_access(own_topology)
         return cls(
             up=up,
             down=down,
@@ -56,8 +61,9 @@ class Scenario:
             next_down=links.after_move(cell, down, "down"),
             mtu=cell["mtu"] or 1500,
             send_buffer_bytes=cell.get("send_buffer_bytes"),
+            own_topology=own_topology,
             rebinds=cell.get("handover") == "rebind",
-            relays=cell.get("hops") or int(topology != "baseline"),
+            relays=cell.get("hops") or int(topology in ("proxy", "masque")),
             hops=Hop.all_of(cell) if topology == "masque" else (),
             flows=flows_in(cell["flows"]) if "flows" in cell else (),
         )

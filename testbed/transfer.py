@@ -160,6 +160,7 @@ class Transfer:
             offset=offset,
             migrate=cell.get("migrate") is not False and not scenario.hops,
             session=session,
+            shows_headers=not scenario.front.has_log,
             qlog="qlog" in self.trial.options.capture,
         )
         command = self.client.command(self.lab.binary(self.client.program), fetch)

@@ -18,7 +18,7 @@ step ruff format --check .
 step mypy --cache-dir "$cache"
 step lint-imports --no-cache
 step shellcheck setup.sh .ci/run tests/check.sh tests/guest/init \
-    quiclab/components/*.sh quiclab/components/lock
+    cli/completion.bash quiclab/components/*.sh quiclab/components/lock
 step cppcheck --quiet --error-exitcode=1 --enable=warning,style,performance,portability \
     topologies/link/emulator
 step eslint --config hosts/browser/eslint.config.mjs hosts/browser

@@ -35,6 +35,12 @@ class Switch(node.OVSSwitch):  # type: ignore[misc]
     isSetup = True
     network = None  # the lane's own namespace
 
+    def bridge(self) -> None:
+        """As a plain Linux bridge, for layouts that need no OpenFlow."""
+        name = f"bridge{int(self.dpid, 16)}"
+        ports = [f"link set {port.name} master {name} up" for port in self.intfList() if port.link]
+        ip(None, [f"link add name {name} up type bridge mcast_snooping 0", *ports])
+
 
 def ip(network: int | None, commands: Iterable[str]) -> None:
     run(["ip", "-batch", "-"], network, "\n".join(commands) + "\n")

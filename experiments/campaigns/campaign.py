@@ -1,13 +1,15 @@
 """A plan from start to finish: install what it needs, fill its folder, write its report."""
 
 import datetime
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from analysis.export import write_trials_csv
 from analysis.results import Results, load
 from analysis.statistics import is_precise
+from experiments.campaigns.preparation import get_ready, programs_of
 from experiments.campaigns.settings import RunSettings
 from quiclab import folder, provenance
 from quiclab.admission import estimate_s
@@ -16,8 +18,7 @@ from quiclab.lane import require_root
 from quiclab.plan import PlannedCell, Request, make_plan
 from quiclab.scheduler import Observer, Scheduler
 from quiclab.store import Store, StoredTrial
-from testbed.links import trace_digests
-from testbed.machine import check_named_programs, choose_link, prepare, warn_of_rates
+from testbed.machine import check_named_programs, choose_link
 
 
 class Campaign:
@@ -27,10 +28,7 @@ class Campaign:
         self.settings = settings
         self.plan = make_plan(requests, settings.options)
         self.supported = [planned for planned in self.plan if not planned.unsupported]
-        self.programs = {
-            program for each in self.supported for program in each.experiment.programs(each.cell)
-        }
-        check_named_programs(settings.options, self.programs)
+        check_named_programs(settings.options, programs_of(self.supported))
         self.options = choose_link(settings.options, (each.cell for each in self.supported))
         stamp = datetime.datetime.now().strftime("%Y%m%d-%H%M%S")
         self.out = settings.out or Path("results", f"{name}-{stamp}")
@@ -46,27 +44,43 @@ class Campaign:
         return estimate_s(costs, self.settings.jobs)
 
     def measure(self, command: str, observer: Observer, *, may_install: bool = True) -> None:
+        if self.settings.cluster:
+            self._measure_elsewhere(command, observer, may_install)
+            return
         require_root()
         folder.require_usable(self.out)
-        options, programs = prepare(self.options, self.programs, may_install)
-        warn_of_rates(options, (each.cell for each in self.supported))
-        inputs: dict[str, str] = {}
-        for planned in self.supported:
-            inputs |= dict(planned.experiment.prepare(planned.cell)) | trace_digests(planned.cell)
+        options, settings = get_ready(self.supported, self.options, may_install)
+        with self._store() as store, self._filling(store, settings, command):
+            Scheduler(store, options, self.settings.jobs, _stop_rule, observer).run(self.plan)
+
+    def _measure_elsewhere(self, command: str, observer: Observer, may_install: bool) -> None:
+        from experiments.campaigns.cluster.coordinator import ClusterScheduler, connect
+
+        assert self.settings.cluster
+        folder.require_usable(self.out)
+        with (
+            connect(self.settings.cluster, self.supported, self.options, may_install) as cluster,
+            self._store() as store,
+        ):
+            settings = cluster.first_settings(store.settings() if store.has_trials() else {})
+            with self._filling(store, settings, command):
+                ClusterScheduler(cluster, store, self.options, _stop_rule, observer).run(self.plan)
+
+    @contextmanager
+    def _store(self) -> Iterator[Store]:
         with folder.claim(self.out), Store(self.out, create=True) as store:
-            experiments = [cells[0].experiment for cells in self.by_experiment().values()]
-            store.begin(
-                provenance.settings(options, experiments, programs) | inputs,
-                provenance.circumstances(command, self.settings.jobs),
-                self.plan,
-            )
-            try:
-                Scheduler(store, options, self.settings.jobs, _stop_rule, observer).run(self.plan)
-            except (KeyboardInterrupt, LabError):
-                with suppress(LabError):  # the disk may be what failed
-                    write_trials_csv(store)
-                raise
-            write_trials_csv(store)
+            yield store
+
+    @contextmanager
+    def _filling(self, store: Store, settings: Mapping[str, Any], command: str) -> Iterator[None]:
+        store.begin(settings, provenance.circumstances(command, self.settings.jobs), self.plan)
+        try:
+            yield
+        except (KeyboardInterrupt, LabError):
+            with suppress(LabError):  # the disk may be what failed
+                write_trials_csv(store)
+            raise
+        write_trials_csv(store)
 
     def report(self) -> Results:
         # Imported only now: plotting libraries take seconds to load, and make every fork dearer.

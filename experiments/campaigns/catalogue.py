@@ -1,5 +1,6 @@
 """Finding an experiment: one of ours by name, or a user's own by its file."""
 
+import dataclasses
 import importlib
 import runpy
 import sys
@@ -39,4 +40,4 @@ def _load(path: Path) -> Experiment:
         raise BadInput(f"{path}{line}: {type(error).__name__}: {error}") from None
     if not isinstance(experiment, Experiment):
         raise BadInput(f"{path} has to define EXPERIMENT = Experiment(...); see docs/sweeps.md")
-    return experiment
+    return dataclasses.replace(experiment, source=str(path))

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from experiments.campaigns.cluster.access import Access
+from hosts.declared import Declaration
 from quiclab import units
 from quiclab.admission import MAX_LANES
 from quiclab.errors import BadInput
@@ -94,6 +96,8 @@ PER_RUN = {
     "program": Setting(
         _programs, "NAME=PATH", "a binary of your own, such as envoy=/usr/bin/envoy"
     ),
+    "cluster": Setting(str, "ADDRESS", "run the trials on the workers of this scheduler"),
+    "tls": Setting(_path, "DIR", "the cluster's certificates"),
 }
 
 RESERVED = {*PER_EXPERIMENT, *PER_RUN, "dry-run", "no-setup", "help", "experiment", "exclude"}
@@ -104,6 +108,7 @@ class RunSettings:
     options: Options
     out: Path | None
     jobs: int | None
+    cluster: Access | None = None
 
 
 def _parse(table: Mapping[str, Setting], texts: Mapping[str, str]) -> dict[str, Any]:
@@ -112,12 +117,16 @@ def _parse(table: Mapping[str, Setting], texts: Mapping[str, str]) -> dict[str, 
     }
 
 
-def run_settings(texts: Mapping[str, str]) -> RunSettings:
+def run_settings(texts: Mapping[str, str], declared: tuple[Declaration, ...] = ()) -> RunSettings:
     given = _parse(PER_RUN, texts)
     out, jobs = given.pop("out", None), given.pop("jobs", None)
+    address, tls = given.pop("cluster", None), given.pop("tls", None)
+    if (tls and not address) or (address and jobs):
+        raise BadInput("--tls goes with --cluster, and --jobs then goes with each `quiclab worker`")
+    given["declared"] = declared
     fields = {"timeout": "timeout_s", "program": "programs"}
     options = Options(**{fields.get(name, name): value for name, value in given.items()})
-    return RunSettings(options, out, jobs)
+    return RunSettings(options, out, jobs, Access.of(address, tls) if address else None)
 
 
 def request(

@@ -12,6 +12,7 @@ from typing import Any
 
 from experiments.campaigns import settings
 from experiments.campaigns.catalogue import find
+from hosts import declared
 from quiclab.errors import BadInput, suggest
 from quiclab.experiment import Experiment, parse_flag
 from quiclab.plan import Request
@@ -98,6 +99,8 @@ class _Table:
 def read(path: Path, overrides: Mapping[str, str]) -> tuple[list[Request], settings.RunSettings]:
     """`overrides` are flags given beside the file, and win over it."""
     common, sweeps = _split(path)
+    declarations = _declarations(common)
+    declared.register(declarations)
     experiments = [_experiment(sweep, common) for sweep in sweeps]
     names = [[factor.name for factor in experiment.factors] for experiment in experiments]
     anywhere = dict.fromkeys(name for factors in names for name in factors)
@@ -114,7 +117,21 @@ def read(path: Path, overrides: Mapping[str, str]) -> tuple[list[Request], setti
         exclude = tuple(rule.texts(experiment) for rule in shared + sweep.exclusions())
         texts = common.texts(experiment) | sweep.texts(experiment) | dict(overrides)
         requests.append(settings.request(experiment, texts, exclude))
-    return requests, settings.run_settings(common.texts(experiments[0]) | dict(overrides))
+    return requests, settings.run_settings(
+        common.texts(experiments[0]) | dict(overrides), declarations
+    )
+
+
+def _declarations(common: _Table) -> tuple[declared.Declaration, ...]:
+    """Takes the [client.NAME] and [server.NAME] tables out, which leaves those keys to factors."""
+    found = []
+    for kind in ("client", "server"):
+        for name, table in (
+            common.values.pop(kind).items() if isinstance(common.values.get(kind), dict) else ()
+        ):
+            with common.at(name):
+                found.append(declared.Declaration.of(kind, name.lower(), table, common.path.parent))
+    return tuple(found)
 
 
 def _experiment(sweep: _Table, common: _Table) -> Experiment:

@@ -1,11 +1,16 @@
+import re
 from pathlib import Path
 
 from hosts.server import Server, Serving, configure, template
 from hosts.stacks import Stack
-from quiclab.process import Command
+from quiclab.process import Command, Word
 from quiclab.programs import Program
 
 _CONFIGURATION = template(__file__, "nginx.conf.j2")
+_LOGGING = template(__file__, "nginx-lab.conf.j2")
+_MAX_BYTES = 1_000_000
+_LAB = re.compile(r"\{\{\s*lab\s*\}\}")
+_OWN_PROCESS = "daemon off; master_process off; pid nginx.pid;"
 
 
 class Nginx(Server):
@@ -21,5 +26,45 @@ class Nginx(Server):
         return ("reno",) if stack.old_nginx else ("cubic",)
 
     def command(self, binary: Path, serving: Serving) -> Command:
-        configuration = configure(_CONFIGURATION, "nginx.conf", serving)
-        return Command([binary, "-e", "stderr", "-p", serving.folder, "-c", configuration])
+        logging = configure(_LOGGING, "lab.conf", serving)
+        path = configure(_CONFIGURATION, "nginx.conf", serving)
+        if serving.configuration:
+            issued = serving.certificates
+            fields = {"root": serving.root, "certificate": issued.certificate, "key": issued.key}
+            text = _LAB.sub(f"include {logging};", read_configuration(serving.configuration))
+            path.write_text(
+                re.sub(r"\{\{\s*(root|certificate|key)\s*\}\}", lambda m: str(fields[m[1]]), text)
+            )
+        elif serving.directives:
+            path.write_text(_with_directives(path.read_text(), serving.directives))
+        argv: list[Word] = [binary, "-e", "stderr", "-p", serving.folder, "-c", path]
+        return Command([*argv, "-g", _OWN_PROCESS])
+
+
+def _with_directives(configuration: str, directives: str) -> str:
+    """They end the server block, and replace our own lines of the same names in it."""
+    start, server = configuration.split("    server {\n")
+    for name in set(re.findall(r"(?:^|[;{}])\s*(\w+)", directives)) - {"listen", "location"}:
+        server = re.sub(rf"(?m)^ {{8}}{name} .*;\n", "", server)
+    ending = "    }\n}\n"
+    return f"{start}    server {{\n{server.removesuffix(ending)}        {directives}\n{ending}"
+
+
+def parse_directives(text: str) -> str | None:
+    directives = " ".join(text.split())
+    if directives.lower() == "none":
+        return None
+    return directives if directives.endswith((";", "}")) else f"{directives};"
+
+
+def read_configuration(path: str) -> str:
+    """Raises ValueError."""
+    try:
+        with Path(path).open("rb") as file:
+            data = file.read(_MAX_BYTES + 1)
+    except OSError as error:
+        raise ValueError(f"it can't be read: {error.strerror}") from None
+    text = data.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+    if len(data) > _MAX_BYTES or not _LAB.search(text):
+        raise ValueError("a configuration has at most 1 MB, and {{ lab }} in its http block")
+    return text

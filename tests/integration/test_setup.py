@@ -7,7 +7,7 @@ import pytest
 from quiclab import components
 from quiclab.lane import SCRATCH, in_lane
 from quiclab.process import run
-from tests.helpers import quiclab
+from tests.helpers import QUICLAB, quiclab
 
 SETUP = components.ROOT / "setup.sh"
 
@@ -15,11 +15,11 @@ SETUP = components.ROOT / "setup.sh"
 def test_installing_again_changes_nothing_and_offers_the_command(tmp_path):
     stamp = components.folders()["nginx"] / "installed"
     before = stamp.stat().st_mtime_ns
-    environment = os.environ | {"QUICLAB_BIN": str(tmp_path)}
+    environment = os.environ | {"QUICLAB_BIN": str(tmp_path / "bin")}
     done = subprocess.run([SETUP], env=environment, capture_output=True, text=True)
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
     assert stamp.stat().st_mtime_ns == before
-    assert run([tmp_path / "quiclab", "--version"]).startswith("quiclab ")
+    assert run([tmp_path / "bin" / "quiclab", "--version"]).startswith("quiclab ")
 
 
 def test_no_setup_refuses_instead_of_installing(tmp_path):
@@ -67,3 +67,28 @@ def test_unpacked_programs_load_none_of_the_machines_libraries(component):
             loaded = [line.split("=> ")[1] for line in listing.splitlines() if "=> " in line]
             assert loaded
             assert [path for path in loaded if not path.startswith(str(folder))] == []
+
+
+def test_uninstalling_removes_only_what_was_added(tmp_path):
+    home, commands = tmp_path / "home", tmp_path / "local" / "bin"
+    environment = os.environ | {"QUICLAB_HOME": str(home), "QUICLAB_BIN": str(commands)}
+    subprocess.run([SETUP, "emulator"], env=environment, check=True)
+    (home / "emulator-notes.txt").touch()
+    subprocess.run([commands / "quiclab", "setup", "--uninstall"], env=environment, check=True)
+    assert [path.name for path in tmp_path.rglob("*") if not path.is_dir()] == [
+        "emulator-notes.txt"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [("cal", "calibrate"), ("run mas", "masque"), ("run video --pl", "--player")],
+)
+def test_the_shell_completes_commands_experiments_and_flags(tmp_path, line, expected):
+    (command := tmp_path / "quiclab").write_text(f'#!/bin/sh\nexec {" ".join(QUICLAB)} "$@"\n')
+    command.chmod(0o755)
+    script = (
+        f"source <({command} completion); COMP_WORDS=(quiclab {line}); "
+        f'COMP_CWORD={len(line.split())}; _quiclab {command}; echo "${{COMPREPLY[0]}}"'
+    )
+    assert run(["bash", "-c", script]).strip() == expected

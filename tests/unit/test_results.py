@@ -3,6 +3,8 @@
 import csv
 import json
 import sqlite3
+import subprocess
+import sys
 
 import pandas
 import pytest
@@ -11,6 +13,7 @@ from analysis import tables
 from analysis.caveats import caveats
 from analysis.results import load
 from cli.main import dispatch
+from quiclab import components
 from quiclab.errors import BadInput
 from quiclab.experiment import Experiment, Factor, Figure, Metric, Preset
 from quiclab.plan import Request, make_plan
@@ -149,3 +152,13 @@ def test_a_caveat_appears_only_with_its_cause(folder, factors, metrics, words):
     experiment.cells[0].trials[0].metrics.update(metrics)
     (caveat,) = caveats(experiment)
     assert words in caveat
+
+
+def test_results_are_read_without_mininet_or_any_of_the_lab(folder):
+    script = (
+        "import sys; sys.modules.update(dict.fromkeys(['mininet', 'aioquic', 'testbed']));"
+        "from cli.main import dispatch;"
+        "sys.exit(dispatch(['report', sys.argv[1]]) + dispatch(['export', sys.argv[1]]))"
+    )
+    subprocess.run([sys.executable, "-B", "-c", script, folder], cwd=components.ROOT, check=True)
+    assert {path.suffix for path in folder.glob("*/*")} == {".png", ".svg", ".pdf", ".md", ".tex"}

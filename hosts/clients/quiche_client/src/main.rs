@@ -134,19 +134,25 @@ fn receive(quic: &mut Connection, socket: &UdpSocket, buffer: &mut [u8]) -> Resu
 struct Move {
     address: Ipv4Addr,
     before: quiche::Stats,
+    /// The sequence number of the server's connection ID that the path uses.
+    id: u64,
 }
 
 impl Move {
     fn make(quic: &mut Connection, address: Ipv4Addr, socket: &UdpSocket) -> Result<Self> {
         // Until it has validated the path itself, quiche pads every acknowledgement to 1200 bytes.
         quic.probe_path(socket.local_addr()?, socket.peer_addr()?)?;
-        quic.migrate_source(socket.local_addr()?)?;
+        let id = quic.migrate_source(socket.local_addr()?)?;
         transmit(quic, socket)?;
         // A PING, unlike a bare probe, moves the server's sending to the new path.
         quic.send_ack_eliciting()?;
         println!("migrated to {address}");
         let before = quic.stats();
-        Ok(Self { address, before })
+        Ok(Self {
+            address,
+            before,
+            id,
+        })
     }
 
     fn is_over(&self, quic: &Connection) -> bool {
@@ -261,7 +267,10 @@ fn fetch(arguments: &Arguments) -> Result<()> {
         let stuck = moved.as_ref().filter(|moved| moved.is_unchallenged(&quic));
         if let Some(address) = gained.or(stuck.map(|moved| moved.address)) {
             socket = open_socket(address, peer)?;
+            let old_id = moved.map_or(0, |earlier| earlier.id);
             moved = Some(Move::make(&mut quic, address, &socket)?);
+            // The server then issues another, for the next move.
+            let _ = quic.retire_dcid(old_id);
             delays_ack = false;
         }
         if let Some(downloads) = &mut downloads {

@@ -1,0 +1,235 @@
+"""Clients and servers that a sweep file declares. docs/own-programs.md describes their keys."""
+
+import copy
+import os
+import re
+import shutil
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+from hosts.client import Client, Fetch
+from hosts.clients import CLIENTS
+from hosts.server import Server, Serving
+from hosts.servers import SERVERS
+from hosts.stacks import Stack
+from quiclab.errors import BadInput, suggest
+from quiclab.lane import SCRATCH
+from quiclab.process import Command
+from quiclab.programs import Program
+
+_BUILT_IN: dict[str, dict[str, Any]] = {"client": dict(CLIENTS), "server": dict(SERVERS)}
+_WAYS = ("argv", "interop", "like")
+_KEYS = (*_WAYS, "binary", "protocols", "cc")
+_FIELDS = {
+    "client": ("url", "urls", "host", "address", "port", "output", "downloads", "ca", "protocol"),
+    "server": ("root", "certificate", "key", "port", "log"),
+}
+_FIELD = re.compile(r"\{(\w+)\}")
+
+
+@dataclass(frozen=True)
+class Declaration:
+    kind: str  # client or server
+    name: str
+    binary: str
+    arguments: tuple[str, ...] = ()
+    is_interop: bool = False
+    like: str | None = None
+    protocols: tuple[str, ...] = ("h3",)
+    cc: str = "unknown"
+
+    @classmethod
+    def of(cls, kind: str, name: str, table: Any, base: Path) -> Self:
+        """`base` is the folder that relative paths start from."""
+        if not re.fullmatch(r"[a-z][a-z0-9_-]{0,39}", name) or name in _BUILT_IN[kind]:
+            raise BadInput(f"{kind} {name}: take a new name, of letters, digits, - and _")
+        keys = (
+            {str(key).lower(): value for key, value in table.items()}
+            if isinstance(table, dict)
+            else {}
+        )
+        if unknown := [key for key in keys if key not in _KEYS]:
+            raise BadInput(f"{kind} {name} has no key {unknown[0]}; {suggest(unknown[0], _KEYS)}")
+        if sum(way in keys for way in _WAYS) != 1 or ("like" in keys) != ("binary" in keys):
+            raise BadInput(f"{kind} {name} needs one of: argv; interop; like with binary")
+        argv = keys.get("argv", [keys.get("interop", keys.get("binary"))])
+        if (
+            not isinstance(argv, list)
+            or not argv
+            or not all(isinstance(w, str | int) for w in argv)
+        ):
+            raise BadInput(f'{kind} {name}: argv is a list of words, as in ["program", "{{url}}"]')
+        first, *arguments = map(str, argv)
+        if unknown := [
+            e for word in arguments for e in _FIELD.findall(word) if e not in _FIELDS[kind]
+        ]:
+            raise BadInput(
+                f"{kind} {name} has no {{{unknown[0]}}}; {suggest(unknown[0], _FIELDS[kind])}"
+            )
+        like = keys.get("like")
+        if like is not None and (
+            not isinstance(like, str) or like not in _BUILT_IN[kind] or like == "aioquic"
+        ):
+            others = [each for each in _BUILT_IN[kind] if each != "aioquic"]
+            raise BadInput(f"{kind} {name}: like {like}? {suggest(str(like), others)}")
+        listed = keys.get("protocols", "h3")
+        protocols = tuple(
+            str(e).strip().lower()
+            for e in (listed if isinstance(listed, list) else str(listed).split(","))
+        )
+        if not protocols or not set(protocols) <= {"h1", "h2", "h3"}:
+            raise BadInput(f"{kind} {name}: protocols are some of h1, h2 and h3")
+        cc = str(keys.get("cc", "unknown")).lower()
+        return cls(
+            kind,
+            name,
+            _binary(first, base),
+            tuple(arguments),
+            "interop" in keys,
+            like,
+            protocols,
+            cc,
+        )
+
+    @property
+    def program(self) -> Program:
+        return Program(
+            f"{self.kind} {self.name}", None, Path(self.binary).name, None, False, self.binary
+        )
+
+    def words(self, **fields: object) -> list[str]:
+        words = []
+        for word in self.arguments:
+            if word == "{urls}":
+                words += str(fields["urls"]).split()
+            else:
+                words.append(_FIELD.sub(lambda found: str(fields[found[1]]), word))
+        return words
+
+
+def _binary(word: str, base: Path) -> str:
+    """A bare name is one of the lab's own programs, or else is on the PATH."""
+    if word in CLIENTS and CLIENTS[word].program.component == "network":
+        return str(CLIENTS[word].program.path())
+    found = shutil.which(word) if "/" not in word and not (base / word).exists() else base / word
+    if not found or not Path(found).is_file() or not os.access(found, os.X_OK):
+        raise BadInput(f"{word} is not an executable file")
+    return str(Path(found).resolve())
+
+
+def _interop(
+    binary: Path, role: str, folder: Path, issued: Any, more: Mapping[str, Path], requests: str = ""
+) -> Command:
+    """As quic-interop-runner starts an endpoint: no arguments, and folders at the root."""
+    certs = SCRATCH / "interop-certs"
+    if not certs.exists():
+        certs.mkdir()
+        for name, source in {
+            "ca.pem": issued.authority,
+            "cert.pem": issued.certificate,
+            "priv.key": issued.key,
+        }.items():
+            shutil.copyfile(source, certs / name)
+    environment = {
+        "ROLE": role,
+        "TESTCASE": "http3",
+        "REQUESTS": requests,
+        f"{role.upper()}_PARAMS": "",
+    }
+    # The runner's images bring these two, which set up its simulator's network and wait for it.
+    scripts = dict.fromkeys(("setup.sh", "wait-for-it.sh"), Path("/bin/true"))
+    return Command(
+        [binary], environment, overlay={"certs": certs, "logs": folder, **scripts, **more}
+    )
+
+
+class _DeclaredClient(Client):
+    def __init__(self, declaration: Declaration) -> None:
+        self._declaration = declaration
+        self.program, self.protocols = declaration.program, declaration.protocols
+        takes_many = declaration.is_interop or "{urls}" in declaration.arguments
+        self.multiplexes = ("h2", "h3") if takes_many else ()
+
+    def command(self, binary: Path, fetch: Fetch) -> Command:
+        urls, downloads = list(map(fetch.url, fetch.outputs)), fetch.download_folder()
+        if self._declaration.is_interop:
+            requests = " ".join(url.replace(fetch.host, f"{fetch.host}:443", 1) for url in urls)
+            return _interop(
+                binary,
+                "client",
+                fetch.folder,
+                fetch.certificates,
+                {"downloads": downloads},
+                requests,
+            )
+        output = next(iter(fetch.outputs.values()))
+        words = self._declaration.words(
+            url=urls[0],
+            urls=" ".join(urls),
+            host=fetch.host,
+            address=fetch.address,
+            port=443,
+            output=output,
+            downloads=downloads,
+            ca=fetch.certificates.authority,
+            protocol=fetch.protocol,
+        )
+        names_a_place = re.search(r"\{(output|downloads)\}", " ".join(self._declaration.arguments))
+        return Command([binary, *words], output=None if names_a_place else output)
+
+
+class _DeclaredServer(Server):
+    accepts_early_data = True  # if it doesn't, the evidence shows it
+
+    def __init__(self, declaration: Declaration) -> None:
+        self._declaration, self.protocols = declaration, declaration.protocols
+        self.has_log = "{log}" in " ".join(declaration.arguments)
+
+    def program(self, stack: Stack) -> Program:
+        return self._declaration.program
+
+    def quic_ccs(self, stack: Stack) -> tuple[str, ...]:
+        return (self._declaration.cc,)
+
+    def command(self, binary: Path, serving: Serving) -> Command:
+        issued = serving.certificates
+        if self._declaration.is_interop:
+            return _interop(binary, "server", serving.folder, issued, {"www": serving.root})
+        words = self._declaration.words(
+            root=serving.root,
+            certificate=issued.certificate,
+            key=issued.key,
+            port=443,
+            log=serving.folder / "access.log",
+        )
+        return Command([binary, *words])
+
+
+def _with_other_binary(declaration: Declaration) -> Any:
+    adapter = copy.copy(_BUILT_IN[declaration.kind][str(declaration.like)])
+    if declaration.kind == "client":
+        adapter.program = replace(declaration.program, version_flags=adapter.program.version_flags)
+    else:
+        flags = adapter.program(Stack("", old_nginx=False, large_buffers=True)).version_flags
+        adapter.program = lambda stack: replace(declaration.program, version_flags=flags)
+        adapter.quic_ccs = lambda stack: (declaration.cc,)
+    return adapter
+
+
+def register(declarations: tuple[Declaration, ...]) -> None:
+    """In place of any that an earlier file declared."""
+    registries: dict[str, dict[str, Any]] = {"client": CLIENTS, "server": SERVERS}
+    for kind, registry in registries.items():
+        for name in registry.keys() - _BUILT_IN[kind].keys():
+            del registry[name]
+    for each in declarations:
+        make = (
+            _with_other_binary
+            if each.like
+            else _DeclaredClient
+            if each.kind == "client"
+            else _DeclaredServer
+        )
+        registries[each.kind][each.name] = make(each)

@@ -1,0 +1,50 @@
+import subprocess
+from collections import Counter
+
+import pytest
+
+from benchmarks.cluster import play
+from experiments.campaigns.cluster.access import Access
+from quiclab.errors import BadInput
+from quiclab.lane import in_lane
+from quiclab.process import run
+from quiclab.store import Store
+from tests.helpers import QUICLAB, quiclab
+
+
+def test_a_sweep_outlives_a_worker_and_its_coordinator(tmp_path):
+    story = in_lane(lambda: play(tmp_path, 60))
+    assert len({row[:2] for row in story.rows}) == len(story.rows) == 60, story.logs
+    assert 15 <= story.stored_at_restart < 60
+    assert Counter(row[2] for row in story.rows)["ok"] > 50
+    assert {row[3] for row in story.rows} == {"a", "b", "c"}
+    assert len(list(tmp_path.glob("out/trials/*/origin/nginx.conf"))) == 60
+    assert (story.stranger_status, "can't join" in story.logs["stranger"]) == (1, True)
+    with Store(tmp_path / "out") as store:
+        protocols = {cell.id: cell.factors["protocol"] for cell in store.cells()}
+    sides = Counter((machine, protocols[cell]) for cell, _, _, machine in story.rows)
+    assert all(abs(sides[name, "h2"] - sides[name, "h3"]) <= 5 for name in "abc")
+
+
+def test_a_worker_with_another_version_is_refused(tmp_path):
+    flags = ["run", "single_stream", "--size=1KB", "--loss=0", "--protocol=h2", "--out", tmp_path]
+    assert quiclab(*flags, "--runs=1").returncode == 0
+    with Store(tmp_path) as store, store._transaction():
+        store._db.execute("""UPDATE settings SET value = '"curl 7"' WHERE name = 'curl'""")
+
+    def on_loopback():
+        run(["ip", "link", "set", "lo", "up"])
+        for command in ("scheduler", "worker"):
+            node = subprocess.Popen([*QUICLAB, command, "127.0.0.1"], stdout=subprocess.PIPE)
+            node.stdout.readline()
+        return quiclab(*flags, "--runs=2", "--cluster=127.0.0.1")
+
+    done = in_lane(on_loopback)
+    assert done.returncode == 1
+    assert "is refused: curl is curl 8" in done.stderr
+
+
+@pytest.mark.parametrize("address", ["10.9.0.1", "0.0.0.0:1", "tcp://node", "tls://127.0.0.1"])
+def test_any_address_but_loopback_needs_certificates(address):
+    with pytest.raises(BadInput, match="needs --tls"):
+        Access.of(address, None)
