@@ -14,6 +14,8 @@ LOAD_SHARE = 0.8
 LANES_PER_CORE = 24
 MAX_LANES = 256  # each takes three of the usual 1024 descriptors
 _MEMORY_SHARE = 0.7
+# On two cores, a trial counted in full might wait minutes for a nearly idle one to end.
+_MOST_LOAD = 1.25
 _BURST = 3  # how far above its mean a bursty trial is taken to be, up to about one core
 
 
@@ -32,7 +34,7 @@ def available_memory() -> float:
 
 def load(cost: Cost) -> float:
     """Cores in use while it is timed. A trial of milliseconds is over before it adds up."""
-    mean = cost.measured_cpu_s / max(cost.measured_s, 1.0)
+    mean = min(cost.measured_cpu_s / max(cost.measured_s, 1.0), _MOST_LOAD)
     return max(mean, min(_BURST * mean, LOAD_SHARE)) if cost.is_bursty else mean
 
 

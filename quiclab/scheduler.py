@@ -18,7 +18,7 @@ from quiclab.trial import Cost, Options, Outcome, Status, Trial
 
 MAX_TRIES = 3  # at full load, at half of it, alone
 FIRST_RUNS = 5  # before a stop rule is asked
-_LOOK_AHEAD = 20
+_LOOK_AHEAD = 100
 
 StopRule = Callable[[PlannedCell, Sequence[StoredTrial]], bool]
 
@@ -47,6 +47,7 @@ class _Running:
     job: Job
     attempt: Attempt
     cost: Cost
+    ends_at: float  # as expected
     in_setup: bool = True
 
 
@@ -150,17 +151,22 @@ class Scheduler:
                         self._collect(running.job, running.attempt, has_ended)
 
     def _next_that_fits(self) -> Job | None:
-        """The first in the queue, or while that waits, a light one that won't keep it waiting."""
+        """The first in the queue, or while that waits, another that won't keep it waiting."""
         running = [each.cost for each in self._running]
         in_setup = sum(each.in_setup for each in self._running)
         first = self._costs.of(self._queue[0].planned)
         if self._capacity.admits(first, running, in_setup):
             return self._queue[0]
-        staying = sorted(running, key=load)[:-1]  # once the heaviest has ended
+        # What should still be running at the moment when the first can start.
+        staying, start = sorted(self._running, key=lambda each: -each.ends_at), time.monotonic()
+        while not self._capacity.admits(first, [each.cost for each in staying], 0):
+            start = staying.pop().ends_at
         for job in itertools.islice(self._queue, 1, _LOOK_AHEAD):
             cost = self._costs.of(job.planned)
-            fits_now = self._capacity.admits(cost, running, in_setup)
-            if fits_now and self._capacity.admits(first, [*staying, cost], 0):
+            if self._capacity.admits(cost, running, in_setup) and (
+                _expected_end(cost) <= start
+                or self._capacity.admits(first, [cost, *(each.cost for each in staying)], 0)
+            ):
                 return job
         return None
 
@@ -170,7 +176,7 @@ class Scheduler:
             cost = self._costs.of(job.planned)
             trial = job.planned.trial(job.run, self._options)
             attempt = Attempt(job.planned.experiment, trial, self._store.folder)
-            self._running.append(_Running(job, attempt, cost))
+            self._running.append(_Running(job, attempt, cost, _expected_end(cost)))
             self._most_lanes = max(self._most_lanes, len(self._running))
 
     def _collect(self, job: Job, attempt: Attempt, has_ended: bool) -> None:
@@ -212,6 +218,10 @@ class Scheduler:
             waiting.extend(self._next_jobs(planned, self._store.trials(planned.id)))
         left = len(self._queue) + self._under_way() + len(self._later)
         self._observer.finished(planned, trial, left)
+
+
+def _expected_end(cost: Cost) -> float:
+    return time.monotonic() + cost.setup_cpu_s + cost.measured_s
 
 
 def _missing_runs(target: int, trials: Sequence[StoredTrial]) -> list[int]:

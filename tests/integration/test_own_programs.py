@@ -84,7 +84,7 @@ def test_a_users_topology_adds_its_delays(tmp_path):
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ('[client.x]\nargv = ["true", "{uri}"]', "did you mean url"),
+        ('[client.x]\nargv = ["true", "{uri}"]', "has no {uri}"),
         ('[client.curl]\nargv = ["true"]', "take a new name"),
         ('[server.x]\nargv = ["./missing"]', "not an executable file"),
         ('[server.x]\nargv = "true"', "list of words"),
