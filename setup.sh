@@ -115,6 +115,8 @@ install_components() {
     done
     ((EUID == 0)) || refuse "installing needs root: run it again with sudo"
     command -v apt-get >/dev/null || refuse "this needs Debian or Ubuntu; elsewhere use the Vagrantfile"
+    [[ -e $PREFIX/lock || -z $(ls -A "$PREFIX" 2>/dev/null) ]] ||
+        refuse "$PREFIX holds other things; set QUICLAB_HOME to a folder of its own"
     umask 022
     mkdir -p "$PREFIX"
     {
@@ -145,7 +147,7 @@ uninstall() {
     [[ ! -s $PREFIX/packages ]] || remove_packages
     if grep -qs _launch.py "$COMMAND"; then rm "$COMMAND"; fi
     [[ ! -e $PREFIX/linked-python ]] || rm -f "${COMMAND%/*}/python"
-    # By name, since QUICLAB_HOME may be a folder that holds other things too.
+    # By name, since the user may have put something there too.
     for name in $(components) code; do rm -rf "$PREFIX/$name"-???????????? "$PREFIX/$name.log"; done
     rm -rf "$COMPLETION" "$PREFIX"/{build,cache,cargo,linked-python,lock,packages}
     rmdir --ignore-fail-on-non-empty "$PREFIX"

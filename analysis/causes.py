@@ -28,7 +28,8 @@ class Cause:
 
 
 class _Link:
-    def __init__(self, series: Mapping[str, Points], round_trip_s: float) -> None:
+    def __init__(self, series: Mapping[str, Points], round_trip_s: float, burst: float = 1) -> None:
+        self.burst = burst  # frames that one random loss takes, for one cut of the window
         self.moments = [at for at, _ in series["link bytes"]]
         self._series, self._base_s = series, round_trip_s
         self.end_s = self.moments[-1]
@@ -80,7 +81,9 @@ def cause_of(
 ) -> Cause:
     if len(series.get("link bytes", ())) < 2 or series["link bytes"][-1][0] <= 0:
         return Cause("unknown", "left no samples of the link")
-    link = _Link(series, evidence["round_trip_s"])
+    if evidence.get("has_cross_traffic"):
+        return Cause("unknown", "shared the link with cross traffic, which the counters include")
+    link = _Link(series, evidence["round_trip_s"], evidence.get("loss_burst", 1))
     end_s, use = link.end_s, link.use(0, link.end_s)
     ramp_s = _end_of_start(link, evidence, metrics)
     # The time is split three ways: the link is busy, or idle at the start, or idle later on.
@@ -88,7 +91,8 @@ def cause_of(
     idle = max(0.0, 1 - use - starting)
     flights = [size for _, size in link.flights(ramp_s)] if ramp_s < end_s else []
     flight = statistics.fmean(flights) if flights else 0.0
-    ignores_loss = _ignores_loss(link, flight, metrics)
+    has_blackouts = evidence.get("has_blackouts")
+    ignores_loss = not has_blackouts and _ignores_loss(link, flight, metrics)
 
     def because(name: str, reason: str) -> Cause:
         return Cause(name, f"used {use:.0%} of the link; {reason}".replace("%", " %"), ignores_loss)
@@ -102,6 +106,8 @@ def cause_of(
     if starting >= LEAST_SHARE:
         trips = ramp_s / link.round_trip_s
         return because("latency", f"handshakes and slow start took about {trips:.0f} round trips")
+    if has_blackouts:
+        return because("unknown", "outages or a policer dropped frames wholesale")
     moving = (metrics.get("stall_s") or 0) / end_s if "events" in evidence else 0
     if idle - moving >= 0.25 and (found := _window_reason(link, flights, evidence)):
         name, reason = found
@@ -136,13 +142,15 @@ def _cpu_reason(evidence: Mapping[str, Any], span_s: float) -> str | None:
 
 
 def _reno_bytes(link: _Link) -> float:
-    return _RENO_FRAMES / math.sqrt(link.loss) * FRAME_BYTES if link.losses else math.inf
+    return (
+        _RENO_FRAMES / math.sqrt(link.loss / link.burst) * FRAME_BYTES if link.losses else math.inf
+    )
 
 
 def _ignores_loss(link: _Link, flight: float, metrics: Mapping[str, Any]) -> bool:
     """Only random losses count: a queue drops many frames for one cut of the window."""
     is_loss_based = metrics.get("sender_cc") in ("reno", "cubic")
-    lost = link.total("link lost")
+    lost = link.total("link lost") / link.burst
     if not is_loss_based or lost < 30 or metrics.get("connections", 1) > 1:
         return False
     expected = _RENO_FRAMES / math.sqrt(lost / (lost + link.total("link frames"))) * FRAME_BYTES

@@ -10,8 +10,8 @@ from analysis.results import CellResult, ExperimentResult, Results
 from quiclab.trial import Status
 
 ALARM_RATE = 0.05  # for all comparisons together
-NEGLIGIBLE = 0.01  # a machine drifts by this much from day to day
-LEAST_RUNS = 3
+DRIFT = 0.01  # a machine drifts by this much from day to day
+LEAST_TRIALS = 3
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ def significant(tests: Sequence[Change]) -> list[Change]:
         if test.chance > ALARM_RATE / (len(tests) - rank):
             break
         found.append(test)
-    return [each for each in found if abs(each.worsening) >= NEGLIGIBLE]
+    return [each for each in found if abs(each.worsening) >= DRIFT]
 
 
 def _moved_factors(
@@ -91,14 +91,16 @@ def _moved_factors(
 
 def _tests(label: str, metric: str, first: CellResult, second: CellResult) -> Iterator[Change]:
     before, after = first.values(metric), second.values(metric)
-    if min(len(before), len(after)) >= LEAST_RUNS:
+    if min(len(before), len(after)) >= LEAST_TRIALS:
         yield change_in(label, metric, before, after)
     counts = [[each.count(Status.FAILED), each.count(Status.OK)] for each in (first, second)]
-    if (counts[0][0] or counts[1][0]) and all(sum(each) >= LEAST_RUNS for each in counts):
+    if (counts[0][0] or counts[1][0]) and all(sum(each) >= LEAST_TRIALS for each in counts):
         from scipy.stats import fisher_exact  # slow to load
 
         shares = [100 * failed / (failed + ok) for failed, ok in counts]
-        yield Change(label, "failed_pct", shares[0], shares[1], float(fisher_exact(counts).pvalue))
+        # From none to all needs no statistics, and few runs could never show it.
+        chance = 0.0 if set(shares) == {0, 100} else float(fisher_exact(counts).pvalue)
+        yield Change(label, "failed_pct", shares[0], shares[1], chance)
 
 
 def change_in(label: str, metric: str, before: Sequence[float], after: Sequence[float]) -> Change:

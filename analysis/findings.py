@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 
-from analysis.labels import describe, format_number, is_better_when_lower
+from analysis.labels import describe, format_number, is_improvement
 from analysis.pairs import Pair, corrected_pairs, side
 from analysis.results import CellResult, ExperimentResult
 from analysis.statistics import LEAST_RUNS
@@ -40,7 +40,7 @@ def _name(experiment: ExperimentResult, cell: CellResult) -> str:
 
 
 def _better(experiment: ExperimentResult, pair: Pair) -> str:
-    is_newer = ((pair.ratio.value or 1) < 1) == is_better_when_lower(pair.metric)
+    is_newer = is_improvement(pair.metric, pair.ratio.value or 1)
     return str((pair.newer if is_newer else pair.older).factors[experiment.contrast.column])
 
 

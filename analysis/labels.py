@@ -53,6 +53,10 @@ def is_better_when_lower(metric: str) -> bool:
     return metric.endswith(("_s", "_ms"))
 
 
+def is_improvement(metric: str, ratio: float) -> bool:
+    return (ratio < 1) == is_better_when_lower(metric)
+
+
 def describe(cell: Cell, columns: Iterable[str]) -> str:
     return ", ".join(
         ("" if column in _SELF_EXPLAINING else f"{name_of(column)} ")

@@ -22,7 +22,10 @@ _MOST_LABELLED = 64  # fields in a panel
 
 def ratio_map(experiment: ExperimentResult) -> Drawing | None:
     def first_of(*columns: str) -> str:
-        return next((each for each in columns if each in experiment.columns), columns[0])
+        """One direction's own value overrides that for both."""
+        return columns[
+            any(cell.factors.get(columns[1]) is not None for cell in experiment.measured)
+        ]
 
     x, y = first_of("loss_pct", "loss_down_pct"), first_of("delay_ms", "delay_down_ms")
     pairs = [

@@ -12,8 +12,8 @@ from experiments.campaigns import run
 from quiclab.lane import process_ids
 from quiclab.process import Command, Priority, Process
 from testbed import gauges
-from testbed.audit import raise_priority
 from testbed.lab import Lab
+from testbed.threads import raise_priority
 from topologies import addresses
 from topologies.nodes import ip, read_net
 

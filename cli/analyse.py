@@ -67,7 +67,9 @@ def compare(arguments: Sequence[str]) -> int:
         found = changes.compare(load(first), load(second))
         was, now = first.settings(), second.settings()
     if not found.compared:
-        raise BadInput(f"the two runs share no cell with {changes.LEAST_RUNS} or more runs in both")
+        raise BadInput(
+            f"the two runs share no cell with {changes.LEAST_TRIALS} or more runs in both"
+        )
     others = [
         f"{name} was {was[name]} and is {now[name]}"
         for name in was

@@ -3,7 +3,6 @@
 import dataclasses
 from collections.abc import Sequence
 
-from analysis.labels import format_interval, is_better_when_lower
 from analysis.results import Results, load
 from analysis.tables import Table
 from cli import display
@@ -12,7 +11,7 @@ from experiments.campaigns import claims as published
 from experiments.campaigns import settings
 from experiments.campaigns.campaign import Campaign
 from experiments.campaigns.catalogue import find
-from experiments.campaigns.crossover import CONFIDENCE, Crossing, Search
+from experiments.campaigns.crossover import Search
 from quiclab.experiment import parse_flag
 from quiclab.plan import Request
 from quiclab.store import Store
@@ -65,45 +64,8 @@ def crossover(arguments: Sequence[str]) -> int:
         with Store(first.out) as store:
             return load(store)
 
-    crossings = search.run(measure)
-    ratios = [
-        [
-            search.show(at),
-            f"{each.value:.3f}" if each.value else "-",
-            format_interval(each.interval),
-        ]
-        for at, each in sorted(search.ratios.items())
-    ]
-    title = "{} of {} over {}".format(experiment.metrics[0].column, *reversed(search.sides))
-    headings = [search.factor.name, "ratio", f"{100 * CONFIDENCE:.1f} % interval"]
-    answers = [[_crossing(search, each)] for each in crossings] or [[_no_crossing(search)]]
-    return _conclude(
-        first, [Table(title, headings, ratios), Table("the crossover", ["answer"], answers)]
-    )
-
-
-def _better(search: Search, at: float) -> object:
-    is_lower = (search.ratios[at].value or 1) < 1
-    return search.sides[is_lower == is_better_when_lower(search.experiment.metrics[0].column)]
-
-
-def _crossing(search: Search, crossing: Crossing) -> str:
-    return (
-        f"{_better(search, crossing.low)} gives way to {_better(search, crossing.high)} at a "
-        f"{search.factor.name} of about {search.show(crossing.estimate)} (95 % interval: "
-        f"{search.show(crossing.low)} to {search.show(crossing.high)})"
-    )
-
-
-def _no_crossing(search: Search) -> str:
-    span = f"from {search.show(search.low)} to {search.show(search.high)}"
-    clear = [at for at, each in search.ratios.items() if each.is_clear]
-    if len(clear) == len(search.ratios):
-        return f"none {span}: {_better(search, clear[0])} does better at every value that was tried"
-    lead = f"{_better(search, clear[0])} does better at {len(clear)} values, and " if clear else ""
-    return (
-        f"none found {span}: {lead}{len(search.ratios) - len(clear)} values are unclear; add --runs"
-    )
+    search.run(measure)
+    return _conclude(first, search.tables())
 
 
 def _conclude(campaign: Campaign, found: list[Table]) -> int:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import cli.main
 from quiclab import components
-from quiclab.errors import exit_status
+from quiclab.errors import BadInput, exit_status
 from quiclab.folder import writing
 
 PARTS = ("analysis", "cli", "experiments", "hosts", "quiclab", "testbed", "topologies", "setup.sh")
@@ -29,6 +29,8 @@ def _copy() -> Path:
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
     folder = components.cache().with_name(f"code-{digest[:12]}")
     if not folder.exists():
+        if not (lock := folder.with_name("lock")).exists() and any(folder.parent.glob("*")):
+            raise BadInput(f"{folder.parent} holds other things; set QUICLAB_HOME to a new folder")
         draft, mask = folder.with_name(f".{os.getpid()}.draft"), os.umask(0o022)
         with writing(folder):
             for path in files:
@@ -38,6 +40,7 @@ def _copy() -> Path:
                 shutil.copyfile(path, target)
             (draft / "setup.sh").chmod(0o755)
             draft.rename(folder)
+            lock.touch()  # by which setup.sh knows the folder for its own
         os.umask(mask)
     return folder
 

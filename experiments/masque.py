@@ -78,6 +78,9 @@ EXPERIMENT = Experiment(
         boxes("Time by packet sizes", "time_s", "inner_size", "outer_size"),
         boxes("Time by inner connections", "time_s", "inner_connections"),
         boxes("Inner retransmissions", "inner_retransmit_pct", "inner_connections"),
+        boxes(
+            "The longest inner round trip by connections", "inner_rtt_max_ms", "inner_connections"
+        ),
         boxes("Time by access delay", "time_s", "delay_ms", "tunnel_cc"),
         boxes("Loss in the tunnel's connection", "outer_loss_pct", "delay_ms", "tunnel_cc"),
         boxes("The longest inner round trip", "inner_rtt_max_ms", "delay_ms", "tunnel_cc"),

@@ -68,6 +68,11 @@ class Declaration:
             raise BadInput(
                 f"{kind} {name} has no {{{unknown[0]}}}; {suggest(unknown[0], _FIELDS[kind])}"
             )
+        # It runs in another folder, so files beside the sweep file get their whole paths.
+        arguments = [
+            str((base / e).absolute()) if os.path.isfile(base / e) else e  # noqa: PTH113
+            for e in arguments
+        ]
         like = keys.get("like")
         if like is not None and (
             not isinstance(like, str) or like not in _BUILT_IN[kind] or like == "aioquic"
@@ -116,7 +121,7 @@ def _binary(word: str, base: Path) -> str:
     found = shutil.which(word) if "/" not in word and not (base / word).exists() else base / word
     if not found or not Path(found).is_file() or not os.access(found, os.X_OK):
         raise BadInput(f"{word} is not an executable file")
-    return str(Path(found).resolve())
+    return str(Path(found).absolute())  # not resolved: a virtual environment's Python is a link
 
 
 def _interop(

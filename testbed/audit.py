@@ -1,23 +1,20 @@
 """Did the lab hold up while a trial was timed? Judged by shares, never by the measured value."""
 
-import os
 import re
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import Any
 
 from quiclab.admission import cores
-from quiclab.lane import KEPT, SCRATCH, process_ids
-from quiclab.process import Priority, is_below, prioritise
+from quiclab.process import Priority
 from quiclab.trial import Cost, Trial
 from testbed.network import Network
 from testbed.probe import Probe
 from testbed.quota import Quota
 from testbed.sampler import Sampler
+from testbed.threads import Snapshot, by_program, memory_bytes, name_of, raise_priority, snapshot
 from topologies.link.userspace import restart_clock
 from topologies.nodes import read_net
 
@@ -84,21 +81,21 @@ class Audit:
         self._sampler = Sampler(network, probe.sender if probe else lambda: None)
         self._links_before = self._link_counters()
         self._stray_before = self._stray_drops()
-        self._opened: _Snapshot | None = None
-        self._closed: _Snapshot | None = None
+        self._opened: Snapshot | None = None
+        self._closed: Snapshot | None = None
         self._memory_bytes = self._first_packet_at = self._unwatched_s = 0.0
 
     def open(self, first_packet_at: float) -> None:
         raise_priority(Priority.YOUNG_TRIAL)
         self._first_packet_at = first_packet_at
         self._unwatched_s = time.monotonic() - first_packet_at
-        self._opened = _snapshot()
+        self._opened = snapshot()
         self._start_watching()
 
     def open_now(self, priority: Priority) -> float:
         """For clients that wait to be told to begin. Returns the moment that times count from."""
         raise_priority(priority)
-        self._opened = _snapshot()
+        self._opened = snapshot()
         self._first_packet_at = self._opened.at
         self._start_watching()
         return self._opened.at
@@ -110,12 +107,12 @@ class Audit:
 
     def close(self) -> None:
         if self._closed is None:
-            self._closed = _snapshot()
+            self._closed = snapshot()
             self._sampler.stop()
             if self._quota:
                 self._quota.stop()
                 self._trial.note(cpu_held_s=round(self._quota.held_s, 4))
-            self._memory_bytes = _memory_bytes()
+            self._memory_bytes = memory_bytes()
 
     def report(self) -> None:
         self.close()
@@ -158,10 +155,10 @@ class Audit:
                 max(OWN_WAIT.share * others_s, OWN_WAIT.floor) * self._has_browser, 6
             ),
             "wakeups": used[waiter].wakeups,
-            "waiter": _name(waiter),
+            "waiter": name_of(waiter),
             "busiest_cpu_s": round(used[busiest].cpu_s, 6),
-            "busiest": _name(busiest),
-            "cpu_s": _by_program(used),
+            "busiest": name_of(busiest),
+            "cpu_s": by_program(used),
             "cpu_bound": used[busiest].cpu_s > 0.9 * span_s,
             "steal_s": round(self._closed.steal_s - self._opened.steal_s, 6),
         }
@@ -192,99 +189,5 @@ class Audit:
         return drops
 
 
-def _by_program(used: Mapping[int, "_Usage"]) -> dict[str, float]:
-    """CPU seconds by the name of each thread's folder, which is its program's in the trial."""
-    totals: dict[str, float] = {}
-    for thread, usage in used.items():
-        with suppress(OSError):
-            folder = Path(f"/proc/{thread}/cwd").readlink()
-            if folder.parent == KEPT:
-                totals[folder.name] = round(totals.get(folder.name, 0) + usage.cpu_s, 4)
-    return totals
-
-
 def _less(now: int | None, before: int | None) -> int | None:
     return None if now is None or before is None else now - before
-
-
-def raise_priority(priority: Priority) -> None:
-    """Sets it for all of the lane's programs, but not for its links, switches and probe."""
-    for thread in _threads():
-        with suppress(ProcessLookupError):
-            if is_below(thread, Priority.PROBE):
-                prioritise(thread, priority)
-
-
-def drop_priority() -> None:
-    """For work that comes after the timed part, and must not disturb another lane's."""
-    for thread in _threads():
-        with suppress(ProcessLookupError):
-            if is_below(thread, Priority.PROBE):
-                os.sched_setscheduler(thread, os.SCHED_OTHER, os.sched_param(0))
-                os.setpriority(os.PRIO_PROCESS, thread, 0)
-
-
-@dataclass(frozen=True)
-class _Usage:
-    cpu_s: float
-    wait_s: float
-    wakeups: int
-
-    def less(self, before: "_Usage | None") -> "_Usage":
-        if before is None:
-            return self
-        wakeups = self.wakeups - before.wakeups
-        return _Usage(self.cpu_s - before.cpu_s, self.wait_s - before.wait_s, wakeups)
-
-
-@dataclass(frozen=True)
-class _Snapshot:
-    at: float
-    threads: dict[int, _Usage]
-    steal_s: float
-
-
-def _threads() -> Iterator[int]:
-    for process in process_ids():
-        with suppress(FileNotFoundError, ProcessLookupError):
-            yield from [int(entry.name) for entry in os.scandir(f"/proc/{process}/task")]
-
-
-def _read(path: str) -> bytes:
-    """Without Python's file objects, which cost more than the read. Empty if the thread is gone."""
-    try:
-        file = os.open(path, os.O_RDONLY)
-        try:
-            return os.read(file, 4096)
-        finally:
-            os.close(file)
-    except (FileNotFoundError, ProcessLookupError):
-        return b""
-
-
-def _snapshot() -> _Snapshot:
-    threads = {}
-    for thread in _threads():
-        if fields := _read(f"/proc/{thread}/task/{thread}/schedstat").split():
-            threads[thread] = _Usage(int(fields[0]) / 1e9, int(fields[1]) / 1e9, int(fields[2]))
-    return _Snapshot(time.monotonic(), threads, stolen_s())
-
-
-def stolen_s() -> float:
-    """What the hypervisor has withheld from each core since the machine started."""
-    ticks = int(_read("/proc/stat").split()[8])
-    return ticks / os.sysconf("SC_CLK_TCK") / (os.cpu_count() or 1)
-
-
-def _name(thread: int) -> str:
-    return _read(f"/proc/{thread}/comm").decode(errors="replace").strip() or "a program"
-
-
-def _memory_bytes() -> float:
-    """What the lane's processes hold privately, and its files."""
-    pages = 0
-    for process in process_ids():
-        if fields := _read(f"/proc/{process}/statm").split():
-            pages += int(fields[1]) - int(fields[2])
-    files = os.statvfs(SCRATCH)
-    return pages * os.sysconf("SC_PAGE_SIZE") + (files.f_blocks - files.f_bfree) * files.f_frsize

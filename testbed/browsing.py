@@ -9,9 +9,10 @@ from typing import Any
 from hosts import browser
 from quiclab.errors import TimedOut, TrialFailed
 from quiclab.process import PATIENCE_S, Priority, Process, folder_for, prioritise
-from testbed.audit import Audit, drop_priority
+from testbed.audit import Audit
 from testbed.lab import Lab
 from testbed.probe import Probe
+from testbed.threads import drop_priority
 
 
 class Browsing:

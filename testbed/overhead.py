@@ -40,17 +40,19 @@ def record_overheads(lab: Lab) -> None:
             inner_rtt_max_ms=inner.rtt_max_ms,
         )
     if trial.cell["proxy"] == "aioquic":
-        proxy = lab.servers["proxy"]
-        outer, payloads = Totals(**proxy.report(TOTALS)), Counters(**proxy.report(REPORT))
-        trial.note(proxy_qlog=vars(outer), proxy=vars(payloads))
-        added_bytes = outer.packet_bytes - payloads.sent_bytes + payloads.buffer_bytes
-        is_stream = trial.cell["mode"] == "stream"  # a datagram is never resent
+        proxies = [lab.servers[hop.host] for hop in lab.scenario.hops]
+        sent = [Totals(**each.report(TOTALS)) for each in proxies]
+        carried = [Counters(**each.report(REPORT)) for each in proxies]
+        trial.note(proxy_qlog=list(map(vars, sent)), proxy=list(map(vars, carried)))
+        added_bytes = sum(each.packet_bytes for each in sent)
+        added_bytes -= sum(each.sent_bytes - each.buffer_bytes for each in carried)
+        outer, is_stream = sent[0], trial.cell["mode"] == "stream"  # a datagram is never resent
         trial.record(
             outer_overhead_pct=_percent(added_bytes, size_bytes),
             outer_loss_pct=_percent(outer.lost_packets, outer.packets),
             outer_retransmit_pct=_percent(outer.resent_bytes * is_stream, outer.stream_bytes),
-            peak_buffer_bytes=payloads.peak_buffer_bytes,
-            proxy_drops=payloads.overflowed + payloads.oversized,
+            peak_buffer_bytes=max(each.peak_buffer_bytes for each in carried),
+            proxy_drops=sum(each.overflowed + each.oversized for each in carried),
         )
 
 

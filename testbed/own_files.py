@@ -17,6 +17,8 @@ from testbed.scenario import Scenario
 
 def check(cells: Iterable[Cell], options: Options) -> dict[str, str]:
     digests = {f"{each.kind} {each.name}'s declaration": repr(each) for each in options.declared}
+    words = (word for each in options.declared for word in each.arguments if word.startswith("/"))
+    digests |= {f"file {word}": _digest(word) for word in words if Path(word).is_file()}
     tried = set()
     for cell in cells:
         for column in ("nginx_config", "topology"):

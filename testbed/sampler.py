@@ -99,4 +99,10 @@ class Sampler:
             trial.add_series("window", ((at, state.window_bytes) for at, state in states))
             trial.add_series("in flight", ((at, state.in_flight_bytes) for at, state in states))
             trial.note(tcp=vars(states[-1][1]))
-        trial.note(round_trip_s=self._network.scenario.round_trip_s)
+        trial.note(
+            round_trip_s=self._network.scenario.round_trip_s,
+            loss_burst=ways[0].burst or 1,
+            has_cross_traffic=bool(ways[0].cross_traffic_mbit),
+            has_blackouts=ways[0].udp_mbit is not None
+            or any(each.setting == "outage" for each in ways[0].schedule),
+        )

@@ -17,13 +17,14 @@ from quiclab.process import Priority, Process, folder_for, prioritise
 from quiclab.programs import Program
 from quiclab.trial import Cell, Cost, Options, Trial
 from testbed import planning, video
-from testbed.audit import Audit, drop_priority
+from testbed.audit import Audit
 from testbed.browsing import Browsing
 from testbed.flows import MAX_FLOWS, Flow, flows_in
 from testbed.lab import Lab
 from testbed.probe import Body, Probe
 from testbed.scenario import Scenario
 from testbed.series import Series, delivered_by, goodput_mbit
+from testbed.threads import drop_priority
 
 _CURL = CLIENTS["curl"]
 _WINDOW_S = 1.0
@@ -135,7 +136,11 @@ def _run(lab: Lab, flows: Sequence[Flow], file: TextFile) -> list[Series]:
     for number, flow in enumerate(flows, 1):
         _verify_wire(lab, probe, number, flow)
         if number in players:
-            progress.append(_segments_over_time(players[number], flow))
+            progress.append(
+                _received_by_player(
+                    players[number], flow, started_at, video.find(trial.cell).length_s
+                )
+            )
             continue
         body = bodies[number]
         if body.digest.hexdigest() != digest_of_start(lab.root / "file.txt", body.position):
@@ -171,8 +176,7 @@ def _verify_wire(lab: Lab, probe: Probe, number: int, flow: Flow) -> None:
             raise LabError(f"flow {number}'s sender used {connection.sender_cc}, not {flow.cc}")
 
 
-def _segments_over_time(player: Browsing, flow: Flow) -> Series:
-    """A segment's bytes are spread evenly over the time that it took."""
+def _received_by_player(player: Browsing, flow: Flow, started_at: float, length_s: float) -> Series:
     player.reaches_checkpoint(10)
     player.go_on()
     result = player.result()
@@ -184,16 +188,12 @@ def _segments_over_time(player: Browsing, flow: Flow) -> Series:
     }
     if used - {flow.protocol}:
         raise TrialFailed(f"a video flow used {min(used - {flow.protocol})}, not {flow.protocol}")
-    pieces = sorted(
-        (
-            flow.start_s + each["asked_s"] + (each["ended_s"] - each["asked_s"]) * part / 20,
-            each["bytes"] / 20,
-        )
-        for each in result["segments"]
-        for part in range(1, 21)
-    )
-    totals = itertools.accumulate(size for _, size in pieces)
-    return [(at, total) for (at, _), total in zip(pieces, totals, strict=True)]
+    if any(each["media_s"] + each["length_s"] > length_s - 0.1 for each in result["segments"]):
+        raise TrialFailed("a player had fetched its whole video before the end; give a longer one")
+    totals = itertools.accumulate(size for _, size in result["chunks"])
+    return [
+        (at - started_at, total) for (at, _), total in zip(result["chunks"], totals, strict=True)
+    ]
 
 
 def check(cell: Cell, options: Options) -> None:

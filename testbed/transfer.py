@@ -13,9 +13,10 @@ from hosts.content.text import TextFile
 from quiclab.errors import TimedOut, TrialFailed
 from quiclab.lane import TEMPORARY
 from quiclab.process import PATIENCE_S, Priority, Process, folder_for, prioritise
-from testbed.audit import Audit, raise_priority
+from testbed.audit import Audit
 from testbed.lab import Lab
 from testbed.probe import Probe, Signal
+from testbed.threads import raise_priority
 
 _YOUNG_S = 0.5
 _TICKET_TRIES = 5

@@ -21,6 +21,7 @@ from testbed.lab import Lab
 from testbed.playback import Playback, Sample
 
 _MOST_POINTS = 600
+_LONGEST_BUFFER_S = 120  # hls.js takes up to 60 MB
 
 
 def _source(text: str) -> str:
@@ -97,7 +98,11 @@ METRICS = [
 
 
 def find(cell: Cell) -> video.Video:
-    return video.find(cell["video"], cell["player"], cell["segment_s"], cell["duration_s"])
+    # A flow that shares a link has to go on fetching to the end, however far ahead its player is.
+    ahead_s = (cell["player_buffer_s"] or _LONGEST_BUFFER_S) + 10 if "flows" in cell else 0
+    return video.find(
+        cell["video"], cell["player"], cell["segment_s"], cell["duration_s"] + ahead_s
+    )
 
 
 def start_player(

@@ -5,7 +5,8 @@ import pytest
 from _pytest.runner import runtestprotocol
 from hypothesis import settings
 
-from testbed.audit import STEAL_S, stolen_s
+from testbed.audit import STEAL_S
+from testbed.threads import stolen_s
 
 settings.register_profile(
     "seeded", derandomize=True, max_examples=150, deadline=None, database=None

@@ -65,7 +65,7 @@ def _part(
     facts.setdefault("metric", experiment.metrics[0].column)
     own = {factor.name for factor in experiment.factors}
     sides = [facts["over"]] if "range" in facts else [facts["over"], facts["under"]]
-    runs = runs or claim.get("runs", QUICK_RUNS if quick else study["runs"])
+    runs = runs or claim.get("runs", QUICK_RUNS if quick else claim.get("full_runs", study["runs"]))
 
     def request(stack: str, side: dict[str, Any]) -> Request:
         shared = study["flags"] | (study.get("quick", {}) if quick else {}) | study[stack]
@@ -132,8 +132,10 @@ def _cells(part: Part, stack: str, cells: Mapping[str, CellResult]) -> Iterator[
 def _judge(part: Part, stack: str, cells: Mapping[str, CellResult]) -> tuple[str, Verdict]:
     facts, sides = part.facts, list(_cells(part, stack, cells))
     summaries = [each for cell in sides if cell and (each := _summary(cell, facts))]
+    failed = sum(cell.count(Status.FAILED) for cell in sides if cell)
+    failures = f"; {failed} failed" * bool(failed)
     if len(summaries) < len(sides):
-        return "-", Verdict.TOO_FEW_RUNS
+        return f"-{failures}", Verdict.TOO_FEW_RUNS
     if "range" in facts:
         value: float | None = summaries[0].median
         interval = summaries[0].interval
@@ -143,8 +145,7 @@ def _judge(part: Part, stack: str, cells: Mapping[str, CellResult]) -> tuple[str
         verdict = verdicts.of_ratio(interval, facts["expected"], facts.get("published"))
     text = "-" if value is None else format_number(value)
     text += f" ({format_interval(interval)})" * bool(interval)
-    failed = sum(cell.count(Status.FAILED) for cell in sides if cell)
-    return text + f"; {failed} failed" * bool(failed), verdict
+    return text + failures, verdict
 
 
 def _summary(cell: CellResult, facts: Mapping[str, Any]) -> Summary | None:

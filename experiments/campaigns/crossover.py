@@ -5,9 +5,10 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from analysis.labels import format_value
+from analysis.labels import format_interval, format_value, is_improvement
 from analysis.results import Results
 from analysis.statistics import Ratio, ratio
+from analysis.tables import Table
 from experiments.campaigns import settings
 from quiclab.errors import BadInput, suggest
 from quiclab.experiment import Experiment, parse_flag
@@ -63,6 +64,11 @@ class Search:
                 f"give two values of --{experiment.contrast.column} and one of every other "
                 f"factor; these flags make {len(plan)} cells"
             )
+        is_overridden = (
+            sum(each.refines == name and each.name in texts for each in experiment.factors) == 2
+        )
+        if is_overridden or len(make_plan([self.request([self.low, self.high])], Options())) < 4:
+            raise BadInput(f"--vary {name}: it has no effect with these flags")
 
     def request(self, values: Sequence[float]) -> Request:
         unit = next(unit for end, unit in _UNITS.items() if self.factor.column.endswith(end))
@@ -94,6 +100,40 @@ class Search:
             for (low, first), (high, second) in itertools.pairwise(clear)
             if (first < 1) != (second < 1)
         ]
+
+    def tables(self) -> list[Table]:
+        ratios = [
+            [
+                self.show(at),
+                f"{each.value:.3f}" if each.value else "-",
+                format_interval(each.interval),
+            ]
+            for at, each in sorted(self.ratios.items())
+        ]
+        title = "{} of {} over {}".format(self.experiment.metrics[0].column, *reversed(self.sides))
+        headings = [self.factor.name, "ratio", f"{100 * CONFIDENCE:.1f} % interval"]
+        answers = [[self._answer(each)] for each in self.crossings()] or [[self._no_answer()]]
+        return [Table(title, headings, ratios), Table("the crossover", ["answer"], answers)]
+
+    def _better(self, at: float) -> object:
+        return self.sides[
+            is_improvement(self.experiment.metrics[0].column, self.ratios[at].value or 1)
+        ]
+
+    def _answer(self, crossing: Crossing) -> str:
+        return (
+            f"{self._better(crossing.low)} gives way to {self._better(crossing.high)} at a "
+            f"{self.factor.name} of about {self.show(crossing.estimate)} (95 % interval: "
+            f"{self.show(crossing.low)} to {self.show(crossing.high)})"
+        )
+
+    def _no_answer(self) -> str:
+        span = f"from {self.show(self.low)} to {self.show(self.high)}"
+        clear = [at for at, each in self.ratios.items() if each.is_clear]
+        if not (unclear := len(self.ratios) - len(clear)):
+            return f"none {span}: {self._better(clear[0])} does better at every value tried"
+        lead = f"{self._better(clear[0])} does better at {len(clear)} values, and " if clear else ""
+        return f"none found {span}: {lead}{unclear} values are unclear; add --runs"
 
     def show(self, value: float) -> str:
         return format_value(self.factor.column, value)

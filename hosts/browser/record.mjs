@@ -13,9 +13,7 @@ async function entryOf(response, startedDateTime) {
     request: { method: response.request().method(), url: response.url() },
     response: {
       status: response.status(),
-      headers: Object.entries(headers)
-        .filter(([name]) => name !== "set-cookie")
-        .map(([name, value]) => ({ name, value })),
+      headers: Object.entries(headers).map(([name, value]) => ({ name, value })),
       content: { encoding: "base64", text: body && Buffer.from(body).toString("base64") },
     },
   };

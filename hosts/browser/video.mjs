@@ -109,5 +109,8 @@ await main(async (browser, page) => {
   const { error, ...played } = await page.evaluate(play, job);
   if (error) throw new Error(`${job.player}.js: ${error}`);
   checkpoint();
-  save("result.json", { ...played, requests: requestsIn(messages) });
+  const chunks = messages
+    .filter(({ method }) => method === "Network.dataReceived")
+    .map(({ params }) => [params.timestamp, params.dataLength]);
+  save("result.json", { ...played, chunks, requests: requestsIn(messages) });
 });

@@ -80,7 +80,9 @@ def _hls(folder: Path, url: str, *, is_master: bool = True) -> _Named:
         r'[:,]URI="(.*?)"', text
     )
     urls = [urljoin(url, name) for name in names]
-    if is_master and "#EXT-X-STREAM-INF" in text:
+    if is_master:
+        if "#EXT-X-STREAM-INF" not in text:
+            raise ValueError("it is no master playlist, and only those tell bitrates")
         playlists = [_hls(folder, each, is_master=False) for each in urls]
         named = [each for found, _ in playlists for each in found]
         return named, max((length_s for _, length_s in playlists), default=0)

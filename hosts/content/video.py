@@ -57,6 +57,7 @@ def find(source: str, player: str, segment_s: float | None, duration_s: float) -
     folder = components.cache() / f"video-{digest.hexdigest()[:12]}"
     if not folder.exists():
         _encode(source, argv, folder)
+    length_s = min(length_s, length_of(folder, _MANIFESTS["dash"])[0])
     return Video(folder, _MANIFESTS[player], length_s, digest.hexdigest()[:12])
 
 
@@ -70,10 +71,10 @@ def _probe(source: str) -> float:
     argv += ["-select_streams", "V", "-show_entries", "format=duration:stream=width"]
     done = subprocess.run(argv, capture_output=True, text=True, errors="replace", check=False)
     found = json.loads(done.stdout or "{}")
-    if done.returncode or not found.get("streams") or "duration" not in found.get("format", {}):
+    if done.returncode or not found.get("streams"):
         cause = done.stderr.strip().rpartition(": ")[2] or "it has no moving picture"
         raise BadInput(f"--video {source}: ffmpeg can't read it ({cause})")
-    return float(found["format"]["duration"])
+    return float(found["format"].get("duration", math.inf))  # a browser's recording has none
 
 
 def _arguments(source: str, segment_s: float, length_s: float) -> list[str]:
@@ -87,8 +88,8 @@ def _arguments(source: str, segment_s: float, length_s: float) -> list[str]:
         if not is_padded:
             argv += [f"-filter:v:{number}", f"scale=-2:'min({lines},trunc(ih/2)*2)'"]
     frames = math.ceil(segment_s * _FRAMES_PER_S[is_padded])
-    # Filler keeps tiny frames at the rung's rate. A real picture takes what it needs, up to that.
-    coding = f"keyint={frames}:min-keyint={frames}:scenecut=0" + ":nal-hrd=cbr" * is_padded
+    # Filler keeps a simple picture at its rung's rate, which is the rate that players report.
+    coding = f"keyint={frames}:min-keyint={frames}:scenecut=0:nal-hrd=cbr"
     argv += [
         "-r",
         str(_FRAMES_PER_S[is_padded]),

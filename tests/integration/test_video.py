@@ -73,7 +73,9 @@ def test_a_users_file_is_encoded_or_refused_before_any_network(tmp_path):
 
 def test_flows_of_every_kind_share_the_link_and_no_more(tmp_path):
     flows = "h3:reno:10ms+h3:bbr:@1s+h1:bbr+h2:video"
-    outcome = measure(tmp_path, "fairness", flows=flows, duration=4, segment=1, rate=5)
+    outcome = measure(
+        tmp_path, "fairness", flows=flows, duration=4, segment=1, player_buffer=4, rate=5
+    )
     metrics = outcome.metrics
     assert sum(metrics[f"flow{number}_share_pct"] for number in range(1, 5)) == pytest.approx(100)
     assert 0.25 < metrics["jain_index"] <= 1

@@ -88,7 +88,9 @@ def test_the_search_brackets_a_crossover_or_finds_none(slope, count):
         assert each.estimate == pytest.approx(1.3, abs=0.03)
 
 
-@pytest.mark.parametrize("vary", ["loss", "loss=8:0", "protocol=h2:h3", "loss=0:200"])
+@pytest.mark.parametrize(
+    "vary", ["loss", "loss=8:0", "protocol=h2:h3", "loss=0:200", "backhaul-delay=0:9"]
+)
 def test_a_search_that_cannot_be_is_refused(vary):
     with pytest.raises(BadInput, match="--vary"):
         Search(find("single_stream"), vary, {})

@@ -57,11 +57,16 @@ def test_version_6_scores_its_published_points():
 
 
 def test_secrets_are_never_stored(tmp_path):
-    secret = {"set-cookie": "SECRET", "www-authenticate": "SECRET", "x-api-key": "SECRET"}
-    page = entry("http://me:SECRET@a.test/?access_token=SECRET&x=1", "<p>", headers=secret)
+    secret = {
+        "set-cookie": "id=SECRET-12; Path=/",
+        "www-authenticate": "SECRET",
+        "x-api-key": "SECRET",
+    }
+    text = '<a href="/?access_token=SECRET">SECRET-12 {"id_token": "SECRET-34"}'
+    page = entry("http://me:SECRET@a.test/?access_token=SECRET&x=1", text, headers=secret)
     page["request"] |= {"cookies": [{"value": "SECRET"}], "postData": {"text": "SECRET"}}
     found = imported(tmp_path, page)
-    assert found.start_url == "https://a.test/?access_token=redacted&x=1"
+    assert found.start_url == "https://a.test/?access_token=redacted1&x=1"
     files = [path for path in found.folder.rglob("*") if path.is_file()]
     assert not any(b"SECRET" in path.read_bytes() for path in files)
     assert "http:// is replayed as https://." in found.notes
@@ -101,6 +106,24 @@ def test_without_bodies_the_order_comes_from_initiators_or_else_timings(tmp_path
     assert not found.has_bodies
     assert [(each.after, each.repeat, each.size_bytes) for each in found.resources] == [
         *[(None, 0, 500), (0, 0, 7), (0, 0, 7), (2, 0, 7), (0, 1, 9)]
+    ]
+
+
+def test_a_recording_with_leftovers_a_warm_cache_and_a_cookie_bounce(tmp_path):
+    cached = entry("https://a.test/a.js", at=5)
+    cached["response"]["content"]["size"] = 300
+    found = imported(
+        tmp_path,
+        entry("https://a.test/left.png", size=1),
+        entry("https://a.test/", status=302, headers={"location": "/c"}, at=1),
+        entry("https://a.test/c", status=302, headers={"location": "/"}, at=2),
+        entry("https://a.test/", "<p>", size=3, at=3),
+        cached,
+        *(entry(f"https://a.test/i.png?sid={number}", size=number, at=6) for number in (1, 2)),
+    )
+    assert (found.start_url, found.has_bodies) == ("https://a.test/c", False)
+    assert [(each.size_bytes, each.repeat) for each in found.resources] == [
+        *[(0, 0), (3, 0), (300, 0), (1, 0), (2, 0)]
     ]
 
 

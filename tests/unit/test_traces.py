@@ -28,6 +28,8 @@ def megabits(capacity, *moments):
         'time_ms,up_kbps,down_kbps\n0,1,"1500"\n1000,1,3000\n',
         "time (s) rate (Mbps)\n0 1.5\n1 3\n",
         "Mbit,Seconds,\n1.5,0,\n3,1,\n",
+        "Zeit;Rate (kbit/s)\n0;1500\n1;3000\n",
+        "time_msec,Mbps\n0,1.5\n1000,3\n",
     ],
 )
 def test_tables_as_people_save_them_give_one_trace(text):
@@ -66,6 +68,9 @@ def test_a_mahimahi_trace_gives_1500_bytes_a_line_and_repeats():
         ("0\n0\n", "line 2: a trace has to end after 0 ms"),
         ("a title\ntime,rate\n0,1\n", "line 2: the unit of 'rate' is ambiguous"),
         ("time,rate MB/s\n0,1\n", "line 1: the unit of 'rate MB/s' is ambiguous"),
+        ("# kbit/s\n0 1\n", "line 1: it names a unit"),
+        ('time,kbps\n0,"12,500"\n', "line 2: its mark may be"),
+        ("time,up_mbit,down\n0,1,2\n", "the unit of 'down' is ambiguous"),
         ("0,5,1,5\n", "line 1: 4 columns need a header"),
         ("0,1\n1,2,5\n", "line 2: it has more columns"),
         ("0,1\n1,fast\n", "line 2: this is not a rate"),

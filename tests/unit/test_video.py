@@ -45,6 +45,9 @@ def test_a_clock_that_runs_on_without_a_buffer_is_noticed():
 def test_a_manifest_with_a_missing_segment_is_refused(tmp_path, name):
     tmp_path.chmod(0o755)
     (tmp_path / name).write_text(MANIFESTS[name], encoding="utf-8-sig")
+    if name.endswith("m3u8"):
+        (tmp_path / "master.m3u8").write_text(f"#EXT-X-STREAM-INF:BANDWIDTH=1\n{name}")
+        name = "master.m3u8"
     for file in ("ia", "s01", "s02", "s03"):
         (tmp_path / file).touch(0o644)
     assert length_of(tmp_path, name)[0] == 5

@@ -25,6 +25,7 @@ _UCC_TIME = "%Y.%m.%d_%H.%M.%S"
 _NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,:_eET+\-Z ]*")
 _WAYS = {"down": r"dl|down\w*|rx", "up": r"ul|up\w*|tx"}
 _RATE_WORDS = r"(bit)?rate|throughput|bandwidth|bw|capacity|speed|[kmg]?(bits?|bps|b)"
+_UNIT = re.compile(r"(?i)(?<![a-z])([kmg]?)(bits?(?!rate)|bps|b/s)(?![a-z])")
 _MBIT = {"": 1e-6, "k": 1e-3, "m": 1.0, "g": 1e3}
 
 
@@ -71,6 +72,7 @@ def parse_trace(data: bytes, way: str) -> Capacity:
     moments_s = _moments(table[time]) * seconds
     rates_mbit = _numbers(table[rate], "a rate") * mbit
     _refuse(numpy.isnan(moments_s), lines, "its time is missing")
+    _refuse(moments_s > 1e11, lines, "this time can't be in seconds; name its column time_ms")
     _refuse(numpy.diff(moments_s) < 0, lines[1:], "time runs backwards")
     _refuse(rates_mbit < 0, lines, "a rate can't be negative")
     _refuse(rates_mbit > 10_000, lines, "a rate is at most 10 Gbit/s; is the unit right?")
@@ -130,6 +132,12 @@ def _layout(data: bytes) -> _Layout:
             if separator == " " and before:
                 names = re.findall(r"[^\s(\[]+(?:\s*[(\[][^)\]]*[)\]])?", before[-1].lstrip("# "))
             is_header = len(names) >= len(fields) and any(map(_is_time, names))
+            units = [unit for name in before[-1:] if (unit := _UNIT.search(name))]
+            is_header |= len(names) == len(fields) == 2 and bool(units)
+            if not is_header and units and (len(fields) == 1 or units[0][1].lower() != "m"):
+                raise ValueError(
+                    f"line {number}: it names a unit, so name both columns: time_s,kbit"
+                )
             return _Layout(
                 number,
                 separator,
@@ -163,24 +171,27 @@ def _columns(layout: _Layout, way: str) -> tuple[int, int, float, float]:
                 "the time and the rate; with decimal commas, separate columns by semicolons"
             )
         return 0, 1, 1.0, 1.0
-    time = next(at for at, name in enumerate(names) if _is_time(name))
+    time = next((at for at, name in enumerate(names) if _is_time(name)), None)
+    if time is None:
+        time = int(bool(_UNIT.search(names[0])))
     others = [at for at in range(len(names)) if at != time]
     rates = [at for at in others if _has(names[at], _RATE_WORDS) or len(others) == 1]
-    rates = [at for at in rates if _has(names[at], _WAYS[way])] or rates
+    own = [at for at in others if _has(names[at], _WAYS[way])]
+    rates = [at for at in rates if at in own] or own or rates
     rates = [at for at in rates if not _has(names[at], "speed")] or rates
     if len(rates) != 1:
         raise ValueError(f"{where}: one column has to be the rate {way}; name it as in {way}_mbit")
     name = names[rates[0]]
-    unit = re.search(r"(?i)(?<![a-z])([kmg]?)(bits?(?!rate)|bps|b/s)(?![a-z])", name)
+    unit = _UNIT.search(name)
     if name.lower() in ("dl_bitrate", "ul_bitrate"):
         mbit = _MBIT["k"]  # as the UCC logs have it
     elif unit and not (unit[2][0] == "B" and unit[2][1:] in ("ps", "/s")):
         mbit = _MBIT[unit[1].lower()]
     else:
         raise ValueError(f"{where}: the unit of '{name}' is ambiguous; add one: mbit, kbit or bps")
-    if _has(names[time], r"us|ns|min(ute)?s?|h|hours?|(micro|nano)sec\w*"):
+    if _has(names[time], r"us|ns|min(ute)?s?|h|hours?|(micro|nano|u|n)sec\w*"):
         raise ValueError(f"{where}: give '{names[time]}' in seconds or milliseconds")
-    return time, rates[0], 0.001 if _has(names[time], r"ms|millis\w*") else 1.0, mbit
+    return time, rates[0], 0.001 if _has(names[time], r"ms(ecs?)?|millis\w*") else 1.0, mbit
 
 
 def _table(data: bytes, layout: _Layout, columns: list[int]) -> Any:
@@ -222,7 +233,12 @@ def _numbers(column: Any, what: str) -> Numbers:
     import pandas
 
     if not pandas.api.types.is_numeric_dtype(column):
-        texts = column.astype("string").str.strip().str.replace(",", ".")
+        texts = column.astype("string").str.strip()
+        is_grouped = texts.str.fullmatch(r"[1-9]\d{0,2}([.,]\d{3})+").fillna(value=False)
+        _refuse(
+            is_grouped.to_numpy(bool), column.index, "its mark may be for decimals or thousands"
+        )
+        texts = texts.str.replace(",", ".")
         texts = texts.mask(texts.isin(_MISSING))
         column = pandas.to_numeric(texts, errors="coerce")
         _refuse((column.isna() & texts.notna()).to_numpy(), column.index, f"this is not {what}")

@@ -17,8 +17,9 @@ from experiments.campaigns.cluster.runner import Order, Reply, Sweep
 from quiclab.errors import BadInput, LabError
 from quiclab.folder import replacing
 from quiclab.plan import PlannedCell
+from quiclab.pool import Job
 from quiclab.provenance import OF_THE_MACHINE
-from quiclab.scheduler import Job, Observer, Scheduler, StopRule
+from quiclab.scheduler import Observer, Scheduler, StopRule
 from quiclab.store import Store
 from quiclab.trial import Options, Outcome, Trial
 
@@ -51,20 +52,26 @@ class Cluster:
     def submit(self, address: str, function: Any, argument: object) -> Any:
         return self.client.submit(function, argument, workers=[address], key=str(uuid.uuid4()))
 
+    def drop(self, address: str) -> list[Job]:
+        """Returns its jobs. If its worker is still there, it is admitted anew."""
+        machine = self.machines.pop(address)
+        orphans = [*machine.jobs.values(), *machine.held]
+        self.client.cancel(list(machine.jobs))
+        machine.jobs, machine.settings = {}, None
+        return orphans
+
     def refresh(self) -> list[Job]:
         """Admits new workers. Returns the jobs of those that have gone."""
         if time.monotonic() - self._looked_at < 0.5:
             return []
-        self._looked_at, orphans = time.monotonic(), []
+        self._looked_at, orphans = time.monotonic(), list[Job]()
         try:
             present = self.client.sync(self.client.scheduler.identity, n_workers=-1)["workers"]
         except (OSError, AttributeError, TimeoutError):
             raise LabError("the cluster's scheduler has gone") from None
         for address in self.machines.keys() - present.keys():
-            machine = self.machines.pop(address)
-            _say(f"{machine.name} has gone; its trials run elsewhere")
-            orphans += [*machine.jobs.values(), *machine.held]
-            self.client.cancel(list(machine.jobs))
+            _say(f"{self.machines[address].name} has gone; its trials run elsewhere")
+            orphans += self.drop(address)
         for address in present.keys() - self.machines.keys():
             preparing = self.submit(address, nodes.prepare, self._sweep)
             self.machines[address] = _Machine(str(present[address]["name"]), preparing)
@@ -162,9 +169,10 @@ class ClusterScheduler(Scheduler):
         while self._queue or self._under_way():
             self._queue.extendleft(reversed(self._cluster.refresh()))
             for address, machine in self._cluster.ready.items():
-                for future in [each for each in machine.jobs if each.done()]:
-                    self._take(machine, future)
-                self._feed(address, machine)
+                while future := next((each for each in machine.jobs if each.done()), None):
+                    self._take(address, machine, future)
+                if machine.settings:
+                    self._feed(address, machine)
             self._observer.tick(sum(len(each.jobs) for each in self._cluster.machines.values()))
             time.sleep(_POLL_S)
 
@@ -178,19 +186,20 @@ class ClusterScheduler(Scheduler):
             order = Order(job.planned.id, job.run, job.tries)
             machine.jobs[self._cluster.submit(address, nodes.run_trial, order)] = job
 
-    def _take(self, machine: _Machine, future: Any) -> None:
-        job = machine.jobs.pop(future)
+    def _take(self, address: str, machine: _Machine, future: Any) -> None:
         try:
             reply = future.result(timeout=60)
         except Exception as error:  # Dask passes on whatever went wrong there, or on the way
-            reply = Reply(LabError(f"{machine.name}: {error!r}"), machine.lanes)
-        machine.lanes = reply.lanes
+            _say(f"{machine.name} failed ({error}); its trials run again")
+            self._queue.extendleft(reversed(self._cluster.drop(address)))
+            return
+        job, machine.lanes = machine.jobs.pop(future), reply.lanes
         trial = job.planned.trial(job.run, self._options)
-        self._finish(job, trial, lambda: self._unpack(machine, trial, reply))
+        self._finish(job, trial, self._unpack(machine, trial, reply))
 
-    def _unpack(self, machine: _Machine, trial: Trial, reply: Reply) -> Outcome:
+    def _unpack(self, machine: _Machine, trial: Trial, reply: Reply) -> Outcome | LabError:
         if isinstance(reply.outcome, LabError):
-            raise reply.outcome
+            return reply.outcome
         folder = self._store.folder / "trials" / trial.id
         for name, data in reply.files.items():
             if not Path(name).is_absolute() and ".." not in Path(name).parts:

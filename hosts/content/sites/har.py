@@ -9,7 +9,10 @@ import re
 from typing import Any
 
 from hosts.content.sites.recording import Exchange
+from hosts.content.sites.secrets import values_in
 from quiclab.errors import BadInput
+
+_CUT_AT = 1_000_000  # Firefox keeps only a body's first MiB, unless it is told otherwise
 
 
 def read(data: bytes, page: str | None) -> tuple[list[Exchange], list[str]]:
@@ -85,12 +88,19 @@ def _exchange(entry: dict[str, Any]) -> Exchange:
         started_s=started_s,
         ended_s=started_s + (_number(entry.get("time")) or 0) / 1000,
         initiator=_initiator(entry.get("_initiator")),
+        secrets=values_in(
+            (str(each.get("name")), str(each.get("value")))
+            for side in (request, response)
+            for each in map(_object, _list(side.get("headers")))
+        ),
     )
 
 
 def _body(content: dict[str, Any], headers: dict[str, str]) -> bytes | None:
     text = content.get("text")
     if not isinstance(text, str) or not text:
+        return None
+    if len(text) >= _CUT_AT and len(text) < 0.9 * (_number(content.get("size")) or 0):
         return None
     if str(content.get("encoding")).lower() == "base64":
         try:
@@ -106,11 +116,16 @@ def _body(content: dict[str, Any], headers: dict[str, str]) -> bytes | None:
 
 def _size(response: dict[str, Any], content: dict[str, Any], headers: dict[str, str]) -> float:
     """Of the body on the wire, from the best source that knows."""
-    if (body := _number(response.get("bodySize"))) is not None:
+    if body := _number(response.get("bodySize")):  # 0 also stands for what came from the cache
         return body
-    if (whole := _number(response.get("_transferSize"))) is not None:
-        return max(0, whole - (_number(response.get("headersSize")) or 0))
-    if (declared := _number(headers.get("content-length"))) is not None:
+    if 300 <= (_number(response.get("status")) or 0) < 400 and response.get("status") != 304:
+        return 0
+    whole = (_number(response.get("_transferSize")) or 0) - (
+        _number(response.get("headersSize")) or 0
+    )
+    if whole > 0 and response.get("status") != 304 and _number(response.get("bodySize")) is None:
+        return whole
+    if declared := _number(headers.get("content-length")):
         return declared
     return max(0, (_number(content.get("size")) or 0) - (_number(content.get("compression")) or 0))
 

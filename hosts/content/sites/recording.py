@@ -12,6 +12,7 @@ from urllib.parse import quote, urljoin, urlsplit
 import brotli
 import zstandard
 
+from hosts.content.sites.secrets import Secrets
 from hosts.content.sites.site import Resource, Site, require_small
 from quiclab.errors import BadInput
 
@@ -19,11 +20,6 @@ from quiclab.errors import BadInput
 _KEPT_HEADERS = re.compile(
     r"content-(type|encoding|language)|cache-control|vary|location|timing-allow-origin"
     r"|access-control-(allow-(origin|methods|headers|credentials)|expose-headers|max-age)"
-)
-_SECRET_PARAMETERS = re.compile(
-    r"([?&;](?:[\w-]*(?:token|secret|passw(?:or)?d|api[_-]?key|session[_-]?id|signature|credential)"
-    r"|auth|authorization|jwt|pwd|sid|sig|phpsessid)=)[^&;?]*",
-    re.IGNORECASE,
 )
 _PLAIN = "!$%&()*+,/:;=?@[]^|~"  # which a browser leaves as they are, in paths and queries
 # A browser upgrades links to https when told to, but not those to an address or to localhost.
@@ -52,10 +48,11 @@ class Exchange:
     started_s: float = 0.0
     ended_s: float = 0.0
     initiator: str | None = None
+    secrets: Sequence[str] = ()  # from its cookies and authorisations
 
 
 def replayed_url(url: str) -> str | None:
-    """As a browser would ask for it, over https and without credentials. None if none would."""
+    """As a browser would ask for it, over https and without a password. None if none would."""
     try:
         parts = urlsplit(url.strip())
         host, port = (parts.hostname or "").encode("idna").decode(), parts.port
@@ -67,32 +64,90 @@ def replayed_url(url: str) -> str | None:
     if parts.scheme not in ("http", "https") or not _HOST.fullmatch(host) or port == 0:
         return None
     authority = host if port in (None, 80, 443) else f"{host}:{port}"
-    return f"https://{authority}" + _SECRET_PARAMETERS.sub(r"\1redacted", target)
+    return f"https://{authority}{target}"
 
 
 def build(site: Site, exchanges: Iterable[Exchange]) -> None:
-    """The first exchange is the page's own request."""
     usable = [each for each in exchanges if _is_usable(site, each)]
     if not usable:
         raise BadInput("it has no entries with an http or https response")
+    _redact(usable)
+    usable, page = _from_the_page_on(usable)
     site.start_url = replayed_url(usable[0].url) or ""
     if any(each.url.lower().startswith("http:") for each in usable):
         site.note("http:// is replayed as https://.")
-    page = next((each for each in usable if each.status not in _REDIRECTS), usable[0])
-    lacking = [each for each in usable if each.body is None and each.size_bytes]
-    site.has_bodies = page.body is not None and all(
-        not re.search("html|css|script", each.headers.get("content-type", "")) or each.status != 200
+    lacking = [
+        each for each in usable if each.body is None and each.size_bytes and each.status != 404
+    ]
+    # Without its own styles and scripts a page would render as something else.
+    needed = [
+        each
         for each in lacking
-    )
+        if re.search("css|script", each.headers.get("content-type", ""))
+        and urlsplit(each.url).hostname == urlsplit(usable[page].url).hostname
+    ]
+    site.has_bodies = usable[page].body is not None and not needed
     if site.has_bodies:
         _add_with_bodies(site, usable)
         if lacking:
-            site.note(f"{len(lacking)} bodies were not recorded, and filler takes their place.")
+            first = (replayed_url(lacking[0].url) or "")[:100]
+            site.note(f"Filler stands in for {len(lacking)} bodies that it lacks, as of {first}.")
     else:
-        site.note(
-            "It has no bodies: only its requests and sizes are replayed, and nothing renders."
-        )
-        _add_without_bodies(site, usable)
+        first = (replayed_url([*needed, usable[page]][0].url) or "")[:100]
+        site.note(f"It lacks the body of {first}, so only requests and sizes are replayed.")
+        _add_without_bodies(site, usable, page)
+
+
+def _redact(exchanges: Sequence[Exchange]) -> None:
+    secrets = Secrets()
+    for each in exchanges:
+        secrets.learn(each.secrets)
+        each.url, each.initiator = secrets.in_url(each.url), secrets.in_url(each.initiator or "")
+        each.headers = {
+            **each.headers,
+            "location": secrets.in_url(each.headers.get("location", "")),
+        }
+    for each in exchanges:
+        encoding = each.headers.get("content-encoding", "").lower()
+        if each.body and re.search("text|script|json|xml", each.headers.get("content-type", "")):
+            if each.is_encoded and encoding:
+                plain = _decoded(each.body, encoding)
+                if plain is None or _NEVER_UPGRADED.sub(b"", secrets.in_text(plain)) == plain:
+                    continue  # it stays just as it was sent
+                each.body, each.is_encoded = plain, False
+            each.body = _NEVER_UPGRADED.sub(b"https", secrets.in_text(each.body))
+
+
+def _decoded(body: bytes, encoding: str) -> bytes | None:
+    """None if it can't be, or is far larger than any page's text."""
+    most = 50_000_000
+    try:
+        if encoding == "br":
+            plain = brotli.Decompressor().process(body, output_buffer_limit=most)
+        elif encoding == "zstd":
+            plain = zstandard.ZstdDecompressor().stream_reader(body).read(most)
+        else:
+            plain = zlib.decompressobj(47).decompress(body, most)  # gzip or zlib, by its header
+    except (brotli.error, zstandard.ZstdError, zlib.error):
+        return None
+    return bytes(plain) if len(plain) < most else None
+
+
+def _from_the_page_on(exchanges: list[Exchange]) -> tuple[list[Exchange], int]:
+    """From the first redirect that leads to the first document, and where that document is."""
+    documents = (
+        at
+        for at, each in enumerate(exchanges)
+        if each.status in (200, 304) and "html" in each.headers.get("content-type", "")
+    )
+    page = next(documents, 0)
+    chain = [exchanges[page]]
+    for each in reversed(exchanges[:page]):
+        urls = [replayed_url(step.url) for step in chain]
+        # An address that comes twice, as when a cookie is set on the way, would be a loop now.
+        if _location(each) == urls[0] and replayed_url(each.url) not in urls:
+            chain.insert(0, each)
+    return chain + exchanges[page + 1 :], len(chain) - 1
 
 
 def _is_usable(site: Site, exchange: Exchange) -> bool:
@@ -146,9 +201,6 @@ def _add_with_bodies(site: Site, exchanges: Sequence[Exchange]) -> None:
     for exchange in best.values():
         headers, body = _headers(exchange), exchange.body
         encoding = headers.get("content-encoding", "").lower()
-        is_text = re.search("html|css|script|json", headers.get("content-type", ""))
-        if body and is_text and not (exchange.is_encoded and encoding):
-            body = _NEVER_UPGRADED.sub(b"https", body)
         decoded_bytes: int | None = len(body or b"")
         if body and exchange.is_encoded and encoding:
             decoded_bytes = None
@@ -161,12 +213,7 @@ def _add_with_bodies(site: Site, exchanges: Sequence[Exchange]) -> None:
         _add(site, exchange, body, headers).decoded_bytes = decoded_bytes
 
 
-def _add_without_bodies(site: Site, exchanges: Sequence[Exchange]) -> None:
-    page = 0  # the end of the opening redirects
-    while page + 1 < len(exchanges) and _location(exchanges[page]) == replayed_url(
-        exchanges[page + 1].url
-    ):
-        page += 1
+def _add_without_bodies(site: Site, exchanges: Sequence[Exchange], page: int) -> None:
     for number, exchange in enumerate(exchanges):
         headers = _headers(exchange)
         headers.pop("content-encoding", None)

@@ -16,6 +16,7 @@ from warcio.bufferedreaders import ChunkedDataReader
 from hosts.browser.recorder import record
 from hosts.content.sites import har, recording
 from hosts.content.sites.recording import Exchange, replayed_url
+from hosts.content.sites.secrets import values_in
 from hosts.content.sites.site import Site, require_small
 from quiclab.errors import BadInput
 
@@ -52,7 +53,7 @@ def import_site(
             (site.folder / SCREENSHOT).write_bytes(screenshot)
         site.save(folder)
     except (BadInput, OSError) as error:
-        shown = replayed_url(source) if is_url(source) and "@" in source else source
+        shown = re.sub(r"//[^/]*@", "//", source) if is_url(source) else source
         cause = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) else error
         raise BadInput(f"{shown} can't be imported: {cause}") from None
     finally:
@@ -92,7 +93,17 @@ def _read_warc(data: bytes) -> list[Exchange]:
                 by_digest[digest] = body
                 url = entry.rec_headers.get_header("WARC-Target-URI")
                 status = int(entry.http_headers.get_statuscode())
-                exchanges.append(Exchange(url, "GET", status, headers, body, is_encoded=True))
+                exchanges.append(
+                    Exchange(
+                        url,
+                        "GET",
+                        status,
+                        headers,
+                        body,
+                        is_encoded=True,
+                        secrets=values_in(entry.http_headers.headers),
+                    )
+                )
         except Exception as error:  # warcio raises plain ones too
             raise BadInput(f"its WARC records are damaged or cut short ({error})") from None
     return exchanges
