@@ -80,6 +80,7 @@ class Capacity:
         self._setups = cores()
         self._memory_bytes = available_memory() * _MEMORY_SHARE
         self._load = self._most_load = LOAD_SHARE * cores()
+        self._ended, self._ended_s = 0, 0.0
 
     def admits(self, cost: Cost, running: Sequence[Cost], in_setup: int) -> bool:
         if not running:
@@ -92,9 +93,14 @@ class Capacity:
             and (not self._is_automatic or sum(map(load, together)) <= self._load)
         )
 
-    def adapt(self, *, disturbed: bool) -> None:
-        """Settles where about one trial in fifty is disturbed, if the full load is too much."""
-        factor = 0.9 if disturbed else 1.002
+    def adapt(self, took_s: float, *, disturbed: bool) -> None:
+        """Settles where about a fiftieth of the time is disturbed, if the full load is too much.
+
+        Short trials are the easiest to disturb and the cheapest to repeat, so they count for less.
+        """
+        self._ended, self._ended_s = self._ended + 1, self._ended_s + took_s
+        weight = min(took_s * self._ended / self._ended_s, 3) if self._ended_s else 1
+        factor = (0.9 if disturbed else 1.002) ** weight
         self._load = min(max(self._load * factor, self._most_load / 8), self._most_load)
 
     def reduce(self, lanes: int) -> None:

@@ -88,7 +88,7 @@ class Pool:
             return error
         assert outcome.cost is not None
         self.costs.learn(job.planned, outcome.cost)
-        self.capacity.adapt(disturbed=outcome.status is Status.INVALID)
+        self.capacity.adapt(outcome.cost.measured_s, disturbed=outcome.status is Status.INVALID)
         return outcome
 
     def _next_that_fits(self, queue: deque[Job]) -> Job | None:

@@ -28,5 +28,14 @@ def test_disturbed_trials_bring_fewer_lanes():
     capacity = Capacity(None)
     before = fits(capacity, LIGHT)
     for _ in range(5):
-        capacity.adapt(disturbed=True)
+        capacity.adapt(10, disturbed=True)
     assert fits(capacity, LIGHT) < before
+
+
+def test_short_disturbed_trials_hardly_slow_a_sweep_of_long_ones():
+    capacity = Capacity(None)
+    before = fits(capacity, LIGHT)
+    for _ in range(10):
+        capacity.adapt(100, disturbed=False)
+        capacity.adapt(0.2, disturbed=True)
+    assert fits(capacity, LIGHT) >= before - 1

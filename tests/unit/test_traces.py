@@ -73,6 +73,8 @@ def test_a_mahimahi_trace_gives_1500_bytes_a_line_and_repeats():
         ("time,up_mbit,down\n0,1,2\n", "the unit of 'down' is ambiguous"),
         ("0,5,1,5\n", "line 1: 4 columns need a header"),
         ("0,1\n1,2,5\n", "line 2: it has more columns"),
+        ("time_s,kbit\n0,about 1\n1,2\n", "line 2: this is not a rate"),
+        ("time_s\n1\n2\n", "line 1: times in seconds need a column of rates"),
         ("0,1\n1,fast\n", "line 2: this is not a rate"),
         ("1\n2.5\n", "line 2: one column is Mahimahi's format"),
     ],

@@ -124,6 +124,8 @@ def _layout(data: bytes) -> _Layout:
     for number, raw in enumerate(itertools.islice(io.BytesIO(data), _MOST_TITLE_LINES)):
         line = raw[:10_000].decode(errors="replace").replace("\0", "").strip()
         is_spaced = re.fullmatch(r"\S*[^\s,] +[^\s,]\S*", line) and ":" not in line
+        if before and "," in before[-1] and _is_time(before[-1].partition(",")[0]):
+            is_spaced = is_spaced and "," not in line  # a header has shown the separator
         separator = next((each for each in ";\t|" if each in line), " " if is_spaced else ",")
         fields = _split(line, separator)
         is_data = any(_NUMBER.fullmatch(each) for each in fields[: 1 if len(fields) < 3 else None])
@@ -138,6 +140,8 @@ def _layout(data: bytes) -> _Layout:
                 raise ValueError(
                     f"line {number}: it names a unit, so name both columns: time_s,kbit"
                 )
+            if len(fields) == len(names) == 1 and _has(names[0], r"s|sec(ond)?s?"):
+                raise ValueError(f"line {number}: times in seconds need a column of rates")
             return _Layout(
                 number,
                 separator,
