@@ -14,12 +14,13 @@ def test_auto_takes_netem_and_the_kernel_datapath():
 
 @pytest.mark.parametrize("flags", [{"topology": "proxy"}, {"topology": "masque"}], ids=str)
 def test_a_download_goes_through_a_proxy(tmp_path, flags):
-    flags |= {"size": "200KB", "loss": 0, "protocol": "h3", "backhaul_delay": 5}
+    # The guest's one slow core has to hold five programs without making any of them wait.
+    flags |= {"size": "100KB", "rate": 0.5, "loss": 0, "protocol": "h3", "backhaul_delay": 5}
     outcome = one_trial(tmp_path, "single_stream", **flags)
     assert (outcome.status, outcome.reason) == (Status.OK, ""), str(outcome)
-    assert outcome.metrics["time_s"] > 200e3 * 8 / 10e6
+    assert outcome.metrics["time_s"] > 100e3 * 8 / 0.5e6
     assert outcome.evidence["audit"]["late"] is None
-    assert outcome.series["link bytes"][-1][1] > 200e3
+    assert outcome.series["link bytes"][-1][1] > 100e3
 
 
 def test_a_download_migrates(tmp_path):
