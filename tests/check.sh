@@ -25,4 +25,16 @@ step eslint --config hosts/browser/eslint.config.mjs hosts/browser
 step rustfmt --check --edition 2021 hosts/clients/quiche_client/src/main.rs
 step cargo clippy --quiet --release --locked --target-dir "$CARGO_HOME/target" \
     --manifest-path hosts/clients/quiche_client/Cargo.toml -- --deny warnings
-step pytest "$@"
+if (($#)); then
+    step pytest "$@"
+    exit
+fi
+
+# The guest keeps one core busy for minutes and has a clock of its own, while the rest mostly wait.
+guest=tests/integration/test_guest.py
+pytest "$guest" >"$cache/guest.log" 2>&1 &
+status=0
+step pytest --ignore "$guest" || status=$?
+wait $! || status=$?
+cat "$cache/guest.log"
+exit "$status"

@@ -20,7 +20,7 @@ ENVIRONMENT = {
 }
 
 
-def run_in_guest(argv, scratch, limit_s=900, *, shared=None, is_shown=False):
+def run_in_guest(argv, scratch, limit_s=1800, *, shared=None, is_shown=False):
     """Returns the command's exit status and the console's output.
 
     The guest can write in the folder `shared`, which it has as /vagrant.
