@@ -131,7 +131,9 @@ def under_a_download(**flags):
 def test_codel_keeps_the_queue_short_where_drop_tail_does_not():
     waits_ms = {aqm: under_a_download(aqm=aqm)[0] for aqm in ("droptail", "codel", "fq_codel")}
     print(waits_ms)
-    assert waits_ms["fq_codel"] < 4  # a ping has a queue of its own
+    # A ping has a queue of its own. It waits for the frame on the wire, and under netem for one
+    # that tbf has already taken; then it has to be sent itself, twice.
+    assert waits_ms["fq_codel"] < (2 * 1514 + 2 * 98) * 8 / 5e3
     assert waits_ms["codel"] < 15 < waits_ms["droptail"]
 
 
