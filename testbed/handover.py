@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from quiclab import units
-from quiclab.errors import BadInput, TrialFailed
+from quiclab.errors import BadInput, TrialFailed, Unsupported
 from quiclab.experiment import Factor, Metric
 from quiclab.process import Priority, prioritise
 from quiclab.trial import Cell, Options, Value
@@ -118,6 +118,9 @@ def check_handover(cell: Cell, options: Options) -> None:
             f"of the {size} file; change --move-after or --size"
         )
     check_download(cell, options)
+    moves_itself_again = _moves(cell) and cell["moves"] > 1 and cell["handover"] != "rebind"
+    if moves_itself_again and (cell["client"], cell["topology"]) == ("quiche", "proxy"):
+        raise Unsupported("against Envoy, quiche has no connection ID left for a second move")
 
 
 def change_link(lab: Lab) -> float:

@@ -65,6 +65,8 @@ def test_a_stopped_run_leaves_nothing_but_its_results(tmp_path, number, status):
         stderr=subprocess.PIPE,
         text=True,
         process_group=0,
+        # A shell has its background jobs ignore Ctrl-C, and these tests may be one.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as owner:
         announced = next(line.split()[1] for line in owner.stdout if line.startswith("[1/"))
         while "ovs-vswitchd" not in processes_in(lanes := namespaces_below(owner.pid)):
