@@ -62,6 +62,14 @@ def _fullest(cells: Sequence[CellResult]) -> dict[str, Any]:
     }
 
 
+def _own(group: Sequence[CellResult], facets: Sequence[str]) -> list[CellResult]:
+    """Without the cells that lack one of the panel's factors, and so stand in several panels."""
+    whole = _fullest(group)
+    return [
+        e for e in group if all(e.factors.get(column) == whole.get(column) for column in facets)
+    ]
+
+
 class _Painter:
     def __init__(self, store: Store, experiment: ExperimentResult, figure: Figure) -> None:
         self.store, self.experiment, self.figure = store, experiment, figure
@@ -80,12 +88,12 @@ class _Painter:
             describe(_fullest(group), facets): group
             for group in alike(cells, facets, list(filter(None, drawn)))
         }
-        if figure.optional:
+        if figure.optional or figure.kind == "boxes":
             # Where a plan is not a full product, other figures show the cells with one `x`.
             spread = {
                 title: group
                 for title, group in self.panels.items()
-                if len(by_label(group, [figure.x or ""])) > 1
+                if len(by_label(_own(group, facets), [figure.x or ""])) > 1
             }
             self.panels = spread or self.panels
         shown = {cell for group in self.panels.values() for cell in group}
@@ -151,10 +159,11 @@ class _Painter:
             if label
         ]
         if handles:
+            longest_inches = 0.9 + 0.075 * max(map(len, self.styles))
             canvas.legend(
                 handles=handles,
                 loc="outside upper center",
-                ncols=min(len(handles), 5),
+                ncols=max(1, min(len(handles), int(canvas.get_figwidth() / longest_inches))),
                 frameon=False,
                 handlelength=3,
             )
