@@ -1,6 +1,5 @@
 """report.html: one file that needs no network, and its figures and tables beside it."""
 
-import base64
 import re
 from collections import Counter
 from pathlib import Path
@@ -11,7 +10,7 @@ import jinja2
 from analysis import markup, tables, timelines
 from analysis.caveats import caveats
 from analysis.derived import derived
-from analysis.drawing import Drawing
+from analysis.figure_files import file_name, save_all
 from analysis.figures import draw_all
 from analysis.findings import findings
 from analysis.labels import describe
@@ -64,34 +63,14 @@ def _section(store: Store, experiment: ExperimentResult) -> dict[str, Any]:
         "conditions": describe(shared, constant),
         "findings": findings(experiment),
         "warnings": caveats(experiment),
-        "figures": [_save(store, experiment, drawing) for drawing in draw_all(store, experiment)],
+        "figures": save_all(store.folder / "figures", experiment.name, draw_all(store, experiment)),
         "timelines": list(timelines.timelines(store, experiment)),
         "cells": len(cells),
         "tables": own_tables,
     }
 
 
-def _file_name(text: str) -> str:
-    return re.sub(r"[^\w-]+", "_", text)[:120]
-
-
 def _save_table(store: Store, name: str, table: tables.Table) -> None:
     for ending, write in ("md", markup.markdown), ("tex", markup.latex):
-        with replacing(store.folder / "tables" / f"{_file_name(name)}.{ending}") as draft:
+        with replacing(store.folder / "tables" / f"{file_name(name)}.{ending}") as draft:
             draft.write_text(write(table), encoding="utf-8")
-
-
-def _save(store: Store, experiment: ExperimentResult, drawing: Drawing) -> dict[str, Any]:
-    path = (
-        store.folder / "figures" / f"{_file_name(f'{experiment.name}-{drawing.figure.name}')}.png"
-    )
-    for ending in (".png", ".svg", ".pdf"):
-        with replacing(path.with_suffix(ending)) as draft:
-            drawing.canvas.savefig(draft, dpi=130)
-        drawing.canvas.set_layout_engine(None)  # working it out again would double the time
-    return {
-        "title": drawing.figure.title,
-        "caption": drawing.caption,
-        "width": round(drawing.canvas.get_figwidth() * 96),
-        "png": base64.b64encode(path.read_bytes()).decode(),
-    }
