@@ -24,6 +24,7 @@ from quiclab.store import Store
 from quiclab.trial import Status
 
 MOST_PANELS = 18
+_SAMPLE_PANELS = 9  # of a figure that has more
 _MOST_DOTS = 100  # for each cell
 
 _OTHER_KINDS = {
@@ -106,7 +107,8 @@ class _Painter:
         return list(dict.fromkeys([*columns, *(c for c in self.figure.split if c in rest[0])]))
 
     def draw(self) -> Drawing:
-        panels = dict(list(self.panels.items())[:MOST_PANELS])
+        count = MOST_PANELS if len(self.panels) <= MOST_PANELS else _SAMPLE_PANELS
+        panels = dict(list(self.panels.items())[:count])
         across = len(panels) if len(panels) < 4 else 2 if len(panels) == 4 else 3
         down = math.ceil(len(panels) / across)
         canvas = Canvas((max(7.0, 3.9 * across), 3.1 * down + 0.9), layout="constrained")
@@ -138,7 +140,7 @@ class _Painter:
             caption += f" A vertical line marks the {self.figure.mark}." * self.is_marked
             caption += " Shaded spans are stalls." * self.has_stalls
         if len(self.panels) > MOST_PANELS:
-            caption += f" These are the first {MOST_PANELS} of {len(self.panels)} panels."
+            caption += f" These are the first {_SAMPLE_PANELS} of {len(self.panels)} panels."
         cells = self.cells
         failed = sum(cell.count(Status.FAILED) for cell in cells)
         caption += f" {failed} of {sum(len(cell.trials) for cell in cells)} trials failed"

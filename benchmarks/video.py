@@ -43,8 +43,8 @@ def main() -> bool:
     source, picture = folder / "source.mp4", "testsrc2=size=1280x720:rate=24,noise=alls=12:allf=t"
     argv = ["-v", "error", "-f", "lavfi", "-i", picture, "-t", "40", "-preset", "ultrafast"]
     subprocess.run([FFMPEG.path(), *argv, "-crf", "24", source], check=True)
-    trials = play(folder / "ladders", protocol="h2", rate=5, video=f"padded,{source}", runs=2)
-    padded, full = trials.groupby("video", sort=False).bitrate_mbit.mean()
+    trials = play(folder / "ladders", protocol="h2", rate=5, video=f"padded,{source}", runs=5)
+    padded, full = (trials[trials.video == e].bitrate_mbit.mean() for e in ("padded", str(source)))
     text = f"padded {padded:.3f} Mbit/s, full size {full:.3f}"
     met.append(verdict(text, abs(padded / full - 1) < 0.05))
 
