@@ -92,7 +92,8 @@ def cause_of(
     flights = [size for _, size in link.flights(ramp_s)] if ramp_s < end_s else []
     flight = statistics.fmean(flights) if flights else 0.0
     has_blackouts = evidence.get("has_blackouts")
-    ignores_loss = not has_blackouts and _ignores_loss(link, flight, metrics)
+    is_tunnelled = evidence.get("has_reliable_tunnel")
+    ignores_loss = not (has_blackouts or is_tunnelled) and _ignores_loss(link, flight, metrics)
 
     def because(name: str, reason: str) -> Cause:
         return Cause(name, f"used {use:.0%} of the link; {reason}".replace("%", " %"), ignores_loss)
@@ -108,6 +109,8 @@ def cause_of(
         return because("latency", f"handshakes and slow start took about {trips:.0f} round trips")
     if has_blackouts:
         return because("unknown", "outages or a policer dropped frames wholesale")
+    if is_tunnelled and link.losses:
+        return because("unknown", "a tunnel resent what was lost, over a round trip of its own")
     moving = (metrics.get("stall_s") or 0) / end_s if "events" in evidence else 0
     if idle - moving >= 0.25 and (found := _window_reason(link, flights, evidence)):
         name, reason = found

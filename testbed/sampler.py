@@ -102,6 +102,7 @@ class Sampler:
         trial.note(
             round_trip_s=self._network.scenario.round_trip_s,
             loss_burst=ways[0].burst or 1,
+            has_reliable_tunnel=any(e.tunnel.mode == "stream" for e in self._network.scenario.hops),
             has_cross_traffic=bool(ways[0].cross_traffic_mbit),
             has_blackouts=ways[0].udp_mbit is not None
             or any(each.setting == "outage" for each in ways[0].schedule),
