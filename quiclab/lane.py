@@ -10,9 +10,10 @@ import pickle
 import select
 import signal
 import sys
+import threading
 import traceback
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Generic, NoReturn, Self, TypeVar
 
@@ -48,9 +49,10 @@ class Lane(Generic[Result]):
         except OSError as error:
             raise LabError(f"this machine allows no new namespaces ({error.strerror})") from None
         try:
-            self.pid = os.fork()
-            if self.pid == 0:
-                _live(work, owner, self._answer, keep, foreground)
+            with _interrupt_put_off():
+                self.pid = os.fork()
+                if self.pid == 0:
+                    _live(work, owner, self._answer, keep, foreground)
         except OSError as error:
             raise LabError(f"can't start a lane: {error.strerror}") from None
         finally:
@@ -120,6 +122,22 @@ def end_processes() -> None:
 
 def process_ids() -> list[int]:
     return [int(entry.name) for entry in os.scandir("/proc") if entry.name.isdigit()]
+
+
+@contextmanager
+def _interrupt_put_off() -> Iterator[None]:
+    """In the hooks that Python runs around a fork, Ctrl-C would be printed and then forgotten."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    caught: list[int] = []
+    handler = signal.signal(signal.SIGINT, lambda number, _: caught.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if caught:
+            signal.raise_signal(signal.SIGINT)
 
 
 def _live(

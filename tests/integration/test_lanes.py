@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import sys
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -12,6 +13,7 @@ import pytest
 from analysis.export import rows
 from cli.main import dispatch
 from experiments.campaigns.catalogue import find
+from quiclab import components
 from quiclab.attempt import Attempt
 from quiclab.errors import LabError
 from quiclab.lane import in_lane
@@ -87,6 +89,21 @@ def test_a_stopped_run_leaves_nothing_but_its_results(tmp_path, number, status):
         statuses = {row["trial"]: row["status"] for row in rows(store)}
     assert statuses[announced] == "ok"
     assert set(statuses.values()) == {"ok"}
+
+
+def test_ctrl_c_in_the_middle_of_a_fork_is_neither_printed_nor_lost():
+    script = """
+import os, signal, sys
+from quiclab.errors import exit_status
+from quiclab.lane import in_lane
+signal.signal(signal.SIGINT, signal.default_int_handler)
+press = lambda: signal.raise_signal(signal.SIGINT)
+os.register_at_fork(after_in_parent=press, after_in_child=press)
+sys.exit(exit_status(lambda: in_lane(lambda: 0)))
+"""
+    argv = [sys.executable, "-c", script]
+    done = subprocess.run(argv, cwd=components.ROOT, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (130, "")
 
 
 def test_a_lane_has_its_own_processes_and_no_way_out():
