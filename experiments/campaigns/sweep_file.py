@@ -1,6 +1,5 @@
 """Sweep files: common settings, then a [[sweep]] table for each experiment. See docs/sweeps.md."""
 
-import codecs
 import difflib
 import re
 import tomllib
@@ -16,6 +15,7 @@ from hosts import declared
 from quiclab.errors import BadInput, suggest
 from quiclab.experiment import Experiment, parse_flag
 from quiclab.plan import Request
+from quiclab.text_files import NotText, read_text
 
 MAX_BYTES = 1_000_000
 
@@ -176,16 +176,8 @@ def _split(path: Path) -> tuple[_Table, list[_Table]]:
 
 def _read_text(path: Path) -> str:
     try:
-        with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise BadInput(f"{path} can't be read: {error.strerror}") from None
-    if len(data) > MAX_BYTES:
-        raise BadInput(f"{path} is larger than 1 MB, the limit for a sweep file")
-    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = data.decode("utf-16" if is_wide else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = data[: error.start].count(b"\n") + 1
-        raise BadInput(f"{path}:{line}: this is not UTF-8; save the file as UTF-8") from None
-    return re.sub(r"\r\n?", "\n", text).replace("\N{NO-BREAK SPACE}", " ")
+        return read_text(path, MAX_BYTES, is_strict=True).replace("\N{NO-BREAK SPACE}", " ")
+    except NotText as error:
+        raise BadInput(f"{path}:{error.line}: {error}") from None
+    except ValueError as error:
+        raise BadInput(f"{path}: {error}") from None

@@ -11,6 +11,7 @@ from urllib.parse import unquote, urljoin, urlsplit
 from xml.etree import ElementTree
 
 from quiclab.errors import BadInput
+from quiclab.text_files import read_text
 
 ENDINGS = {"dash": ".mpd", "hls": ".m3u8"}
 MAX_BYTES = 20_000_000  # of a manifest
@@ -64,13 +65,9 @@ def _file(folder: Path, url: str) -> Path:
 
 def _text(path: Path) -> str:
     try:
-        with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise BadInput(f"--video {path}: {error.strerror}") from None
-    if len(data) > MAX_BYTES:
-        raise BadInput(f"--video {path}: a manifest has at most {MAX_BYTES // 10**6} MB")
-    return data.decode("utf-8-sig", errors="replace")
+        return read_text(path, MAX_BYTES)
+    except ValueError as error:
+        raise BadInput(f"--video {path}: {error}") from None
 
 
 def _hls(folder: Path, url: str, *, is_master: bool = True) -> _Named:

@@ -5,6 +5,7 @@ from hosts.server import Server, Serving, configure, template
 from hosts.stacks import Stack
 from quiclab.process import Command, Word
 from quiclab.programs import Program
+from quiclab.text_files import read_text
 
 _CONFIGURATION = template(__file__, "nginx.conf.j2")
 _LOGGING = template(__file__, "nginx-lab.conf.j2")
@@ -59,12 +60,7 @@ def parse_directives(text: str) -> str | None:
 
 def read_configuration(path: str) -> str:
     """Raises ValueError."""
-    try:
-        with Path(path).open("rb") as file:
-            data = file.read(_MAX_BYTES + 1)
-    except OSError as error:
-        raise ValueError(f"it can't be read: {error.strerror}") from None
-    text = data.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
-    if len(data) > _MAX_BYTES or not _LAB.search(text):
-        raise ValueError("a configuration has at most 1 MB, and {{ lab }} in its http block")
+    text = read_text(Path(path), _MAX_BYTES)
+    if not _LAB.search(text):
+        raise ValueError("a configuration needs {{ lab }} in its http block")
     return text
