@@ -2,32 +2,22 @@
 
 import os
 import signal
-import threading
 import time
 from contextlib import suppress
 from pathlib import Path
 
-from quiclab.process import Priority, Process, prioritise
+from quiclab.process import Process
+from testbed.threads import Watcher
 
 _STEP_S = 0.002
 _SAVINGS_S = 0.1  # of the quota that an idle server can keep for later
 
 
-class Quota:
+class Quota(Watcher):
     def __init__(self, server: Process, share: float) -> None:
         self.held_s = 0.0
         self._server, self._share = server, share
-        self._stop = threading.Event()
-        self._thread = threading.Thread(target=self._enforce, daemon=True)
-
-    def start(self) -> None:
-        self._thread.start()
-        prioritise(self._thread.native_id or 0, Priority.PROBE)
-
-    def stop(self) -> None:
-        self._stop.set()
-        if self._thread.is_alive():
-            self._thread.join()
+        super().__init__(self._enforce)
 
     def _used_s(self) -> float:
         total_ns = 0
@@ -38,12 +28,12 @@ class Quota:
 
     def _enforce(self) -> None:
         credit_s, used_s, at = 0.0, self._used_s(), time.monotonic()
-        while not self._stop.wait(_STEP_S):
+        while not self.ended.wait(_STEP_S):
             now, now_used_s = time.monotonic(), self._used_s()
             credit_s += (now - at) * self._share - (now_used_s - used_s)
             credit_s, used_s, at = min(credit_s, _SAVINGS_S * self._share), now_used_s, now
             if credit_s < 0:
                 os.kill(self._server.pid, signal.SIGSTOP)
-                self._stop.wait(-credit_s / self._share)
+                self.ended.wait(-credit_s / self._share)
                 os.kill(self._server.pid, signal.SIGCONT)
                 self.held_s += time.monotonic() - now

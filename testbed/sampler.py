@@ -1,7 +1,6 @@
 """The access link and TCP's sender over time. Analysis works out a trial's limit from these."""
 
 import itertools
-import threading
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,10 +8,10 @@ from dataclasses import dataclass
 import numpy
 
 from quiclab.errors import LabError
-from quiclab.process import Priority, prioritise
 from quiclab.trial import Trial
 from testbed.network import Network
 from testbed.tcp import TcpState
+from testbed.threads import Watcher
 from topologies.link import Counters
 
 _SHORTEST_STEP_S, _LONGEST_STEP_S = 0.02, 0.25
@@ -27,23 +26,18 @@ class _Sample:
     tcp: TcpState | None
 
 
-class Sampler:
+class Sampler(Watcher):
     """Steps grow with the trial's age, so that a short one has enough and a long one few."""
 
     def __init__(self, network: Network, sender: Callable[[], TcpState | None]) -> None:
         self._network, self._sender = network, sender
         self._samples = [self._sample()]
-        self._stop = threading.Event()
-        self._thread = threading.Thread(target=self._watch, daemon=True)
-
-    def start(self) -> None:
-        self._thread.start()
-        prioritise(self._thread.native_id or 0, Priority.PROBE)
+        super().__init__(self._watch)
 
     def stop(self) -> None:
-        if self._thread.is_alive():
-            self._stop.set()
-            self._thread.join()
+        is_watching = self._thread.is_alive()
+        super().stop()
+        if is_watching:
             self._samples.append(self._sample())
 
     def _sample(self) -> _Sample:
@@ -53,7 +47,7 @@ class Sampler:
     def _watch(self) -> None:
         start = time.monotonic()
         try:
-            while not self._stop.wait(
+            while not self.ended.wait(
                 min(max((time.monotonic() - start) / 50, _SHORTEST_STEP_S), _LONGEST_STEP_S)
             ):
                 self._samples.append(self._sample())

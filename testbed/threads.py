@@ -1,8 +1,9 @@
 """A lane's threads: what they have used, and their priorities."""
 
 import os
+import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,6 +27,23 @@ def drop_priority() -> None:
             if is_below(thread, Priority.PROBE):
                 os.sched_setscheduler(thread, os.SCHED_OTHER, os.sched_param(0))
                 os.setpriority(os.PRIO_PROCESS, thread, 0)
+
+
+class Watcher:
+    """A thread above the programs that it watches. Its work is to end once `ended` is set."""
+
+    def __init__(self, work: Callable[[], None]) -> None:
+        self.ended = threading.Event()
+        self._thread = threading.Thread(target=work, daemon=True)
+
+    def start(self) -> None:
+        self._thread.start()
+        prioritise(self._thread.native_id or 0, Priority.PROBE)
+
+    def stop(self) -> None:
+        self.ended.set()
+        if self._thread.is_alive():
+            self._thread.join()
 
 
 @dataclass(frozen=True)
