@@ -6,6 +6,7 @@ from analysis.labels import describe, format_number
 from analysis.pairs import protocol_pairs
 from analysis.results import CellResult, ExperimentResult
 from analysis.statistics import is_narrow
+from quiclab.units import counted
 
 
 def caveats(experiment: ExperimentResult) -> list[str]:
@@ -29,7 +30,8 @@ def caveats(experiment: ExperimentResult) -> list[str]:
     ]
     if mixed := sum(bool(newer and older and newer != older) for newer, older in controls):
         found.append(
-            f"In {mixed} pairs the two sides use different congestion control (sender_cc)."
+            f"In {counted(mixed, 'pair')} the two sides use different congestion control "
+            "(sender_cc)."
         )
     limits = [
         {cell.usual("limited_by") for cell in (pair.newer, pair.older)}
@@ -37,14 +39,14 @@ def caveats(experiment: ExperimentResult) -> list[str]:
     ]
     if mixed := sum(len(each - {None, "unknown"}) == 2 for each in limits):
         found.append(
-            f"In {mixed} pairs the two sides were held back by different things (limited_by), so "
-            "the ratio compares those and not only the protocols."
+            f"In {counted(mixed, 'pair')} the two sides were held back by different things "
+            "(limited_by), so the ratio compares those and not only the protocols."
         )
     if heedless := [cell for cell in experiment.measured if cell.ignores_loss]:
         example = describe(heedless[0].factors, experiment.columns or ["protocol"])
         found.append(
-            f"In {len(heedless)} cells the sender kept over three times as much in flight as its "
-            f"congestion control should at that loss, as in: {example}."
+            f"In {counted(len(heedless), 'cell')} the sender kept over three times as much in "
+            f"flight as its congestion control should at that loss, as in: {example}."
         )
     if any(map(_has_old_nginx, experiment.measured)):
         found.append(
@@ -73,11 +75,11 @@ def caveats(experiment: ExperimentResult) -> list[str]:
         )
     if experiment.cpu_bound:
         found.append(
-            f"In {experiment.cpu_bound} trials one program kept a core over 90 % busy, so their "
-            "times are that program's limit and not the network's."
+            f"In {counted(experiment.cpu_bound, 'trial')} one program kept a core over 90 % busy. "
+            "Such a time is that program's limit and not the network's."
         )
     if short := sum(_misses_precision(cell, experiment.metric) for cell in experiment.measured):
-        found.append(f"{short} cells have not reached the precision that was asked for.")
+        found.append(f"{counted(short, 'cell')} fell short of the precision that was asked for.")
     return found
 
 

@@ -8,6 +8,7 @@ from analysis.pairs import Pair, corrected_pairs, side
 from analysis.results import CellResult, ExperimentResult
 from analysis.statistics import LEAST_RUNS
 from quiclab.trial import Status
+from quiclab.units import counted
 
 _MOST_SENTENCES = 6
 _LIMITS = {
@@ -27,11 +28,11 @@ def findings(experiment: ExperimentResult) -> list[str]:
     clear.sort(key=lambda each: -abs(math.log(each.ratio.value or 1)))
     sentences = [_sentence(experiment, pair) for pair in clear[:_MOST_SENTENCES]]
     few = sum(not each.summaries or min(s.n for s in each.summaries) < LEAST_RUNS for each in pairs)
-    rest = f"Of {len(pairs):,} comparisons, {len(clear):,} show a clear difference"
+    rest = f"The difference is clear in {len(clear):,} of {counted(len(pairs), 'comparison')}"
     if len(clear) > len(sentences):
         winners = Counter(_better(experiment, pair) for pair in clear)
         rest += f" ({', '.join(f'{count} for {name}' for name, count in winners.most_common())})"
-    return [*sentences, rest + f", and {few:,} have too few runs" * bool(few) + "."]
+    return [*sentences, rest + f"; {few:,} had too few runs" * bool(few) + "."]
 
 
 def _name(experiment: ExperimentResult, cell: CellResult) -> str:

@@ -11,6 +11,7 @@ from analysis.statistics import CONFIDENCE, Summary, summarise_trials
 from quiclab.experiment import Contrast
 from quiclab.store import Store, StoredCell, StoredTrial
 from quiclab.trial import Status
+from quiclab.units import counted
 
 
 @dataclass(eq=False)
@@ -94,7 +95,7 @@ class Results:
         cells = [cell for experiment in self.experiments for cell in experiment.cells]
         counts = Counter(trial.status for cell in cells for trial in cell.trials)
         parts = [f"{counts[status]:,} {status}" for status in Status if counts[status]]
-        text = f"{counts.total():,} trials" + (f": {', '.join(parts)}." if parts else ".")
+        text = counted(counts.total(), "trial") + (f": {', '.join(parts)}." if parts else ".")
         if self.discarded:
             text += f" Tries that the lab disturbed, and repeated: {len(self.discarded):,}."
         missing = sum(
@@ -102,7 +103,9 @@ class Results:
             for cell in cells
             if cell.stored.precision_pct is None or not cell.trials
         )
-        return text + (f" Unfinished: {missing:,} planned trials have not run." if missing else "")
+        return text + (
+            f" Unfinished: {counted(missing, 'planned trial')} still to run." if missing else ""
+        )
 
 
 def _site_notes(store: Store, experiment: ExperimentResult) -> list[str]:

@@ -25,7 +25,8 @@ _MOST_VALUES = 20
 
 def show_plan(campaign: "Campaign") -> None:
     for name, cells in campaign.by_experiment().items():
-        print(f"{name}: {len(cells):,} cells, {sum(each.runs for each in cells):,} trials")
+        runs = sum(each.runs for each in cells)
+        print(f"{name}: {units.counted(len(cells), 'cell')}, {units.counted(runs, 'trial')}")
         for index, factor in enumerate(cells[0].experiment.factors):
             values = dict.fromkeys(each.values[index] for each in cells)
             shown = [format_value(factor.column, value) for value in values if value is not None]
@@ -34,11 +35,11 @@ def show_plan(campaign: "Campaign") -> None:
                 print(f"  --{factor.name:18}{', '.join(shown[:_MOST_VALUES])}{more}")
         for reason, count in Counter(each.unsupported for each in cells).items():
             if reason:
-                print(f"  unsupported in {count:,} cells: {reason}")
-    trials = sum(each.runs for each in campaign.supported)
+                print(f"  unsupported in {units.counted(count, 'cell')}: {reason}")
+    trials = units.counted(sum(each.runs for each in campaign.supported), "trial")
     at_most = "at most " * any(each.precision_pct for each in campaign.supported)
     duration = units.format_duration(campaign.estimate_s())
-    print(f"{at_most}{trials:,} trials to run, in roughly {duration} on {admission.cores()} cores")
+    print(f"{at_most}{trials} to run, in roughly {duration} on {admission.cores()} cores")
 
 
 def _console() -> Console:

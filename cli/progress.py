@@ -13,6 +13,7 @@ from experiments.campaigns.campaign import Campaign
 from quiclab.plan import PlannedCell
 from quiclab.scheduler import Observer
 from quiclab.trial import Status, Trial
+from quiclab.units import counted
 
 
 class _Lines(Observer):
@@ -28,8 +29,8 @@ class _Lines(Observer):
         print(line, flush=True)
 
     def started(self, left: int, stored: int) -> None:
-        earlier = f"; {stored:,} are there already" if stored else ""
-        self.say(f"{left:,} trials to run into {self.out}{earlier}")
+        earlier = f"; {stored:,} already there" if stored else ""
+        self.say(f"{counted(left, 'trial')} to run into {self.out}{earlier}")
 
     def finished(self, planned: PlannedCell, trial: Trial, left: int) -> None:
         self.counts[trial.outcome.status] += 1

@@ -31,7 +31,7 @@ def sweep(folder, text):
     (folder / "sweep.toml").write_text(text)
     done = quiclab("sweep", folder / "sweep.toml", "--timeout=10", "--out", folder / "out")
     assert (done.returncode, done.stderr) == (0, "")
-    return pandas.read_csv(folder / "out" / "trials.csv").fillna({"reason": ""})
+    return pandas.read_csv(folder / "out" / "trials.csv", converters={"reason": str})
 
 
 def test_a_declared_client_is_verified_and_the_report_names_the_buffer(tmp_path):

@@ -76,7 +76,7 @@ def test_tables_compare_protocols_and_show_time_outs(folder):
         "≥ 300",
     ]
     assert (
-        results.tally() == "24 trials: 20 ok, 4 failed. Unfinished: 4 planned trials have not run."
+        results.tally() == "24 trials: 20 ok, 4 failed. Unfinished: 4 planned trials still to run."
     )
 
 
