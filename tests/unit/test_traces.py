@@ -38,7 +38,7 @@ def test_tables_as_people_save_them_give_one_trace(text):
 
 def test_a_ucc_log_has_gaps_and_repeats(tmp_path):
     rows = [("03", 1000), ("03", 3000), ("04", "-"), ("06", 500), ("07", 0)]
-    lines = [f"2017.11.22_10.07.{second},-8.4,0,LTE,{rate},10,D" for second, rate in rows]
+    lines = [f"2017.11.22_10.07.{second},-8.4,0,LTE;A,{rate},10,D" for second, rate in rows]
     header = "Timestamp,Longitude,Speed,NetworkMode,DL_bitrate,UL_bitrate,State"
     (path := tmp_path / "log.csv.gz").write_bytes(
         gzip.compress("\n".join([header, *lines]).encode())

@@ -118,15 +118,21 @@ def _split(line: str, separator: str) -> list[str]:
     return fields
 
 
+def _separator(line: str, above: str) -> str:
+    is_under_commas = "," in above and "," in line and _is_time(above.partition(",")[0])
+    if is_under_commas and above.count(",") > 2 and not re.search(r"[;\t|]", above):
+        return ","  # in a wide table, any other mark is part of a text
+    is_spaced = re.fullmatch(r"\S*[^\s,] +[^\s,]\S*", line) and ":" not in line
+    plain = " " if is_spaced and not is_under_commas else ","
+    return next((each for each in ";\t|" if each in line), plain)
+
+
 def _layout(data: bytes) -> _Layout:
     """The first line that starts with a number decides. The last text before it may be a header."""
     before: list[str] = []
     for number, raw in enumerate(itertools.islice(io.BytesIO(data), _MOST_TITLE_LINES)):
         line = raw[:10_000].decode(errors="replace").replace("\0", "").strip()
-        is_spaced = re.fullmatch(r"\S*[^\s,] +[^\s,]\S*", line) and ":" not in line
-        if before and "," in before[-1] and _is_time(before[-1].partition(",")[0]):
-            is_spaced = is_spaced and "," not in line  # a header has shown the separator
-        separator = next((each for each in ";\t|" if each in line), " " if is_spaced else ",")
+        separator = _separator(line, before[-1] if before else "")
         fields = _split(line, separator)
         is_data = any(_NUMBER.fullmatch(each) for each in fields[: 1 if len(fields) < 3 else None])
         if is_data and not line.startswith("#"):
