@@ -110,7 +110,7 @@ def download_cost(cell: Cell) -> Cost:
         loss = scenario.down.loss_pct / 100
         bytes_per_s = min(bytes_per_s, 1448 / (round_trip_s * math.sqrt(loss) + 4 * loss**3))
 
-    cpu_s_per_mb = 0.06 + 0.06 * is_quic + 0.05 * bool(scenario.proxy) + 0.12 * scenario.mobile
+    cpu_s_per_mb = (0.06 + 0.15 * scenario.mobile) * (1 + is_quic) + 0.05 * bool(scenario.proxy)
     cpu_s_per_mb += client.cpu_s_per_mb + 0.35 * len(scenario.hops)
     cpu_s_per_mb += 0.15 * (cell["server"] == "aioquic")
     return Cost(

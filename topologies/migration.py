@@ -25,7 +25,8 @@ class MigrationTopo(BaselineTopo):
             switch = self.addSwitch(f"s{number}")
             shape = (second or access) if number > 1 else access
             self.addLink(client, switch, port2=addresses.CLIENT_PORT, shape=shape)
-            self.addLink(switch, core, port1=addresses.UPLINK_PORT, port2=number)
+            # Over a veth pair, each packet would pass through the datapath twice.
+            self.addLink(switch, core, port1=addresses.UPLINK_PORT, port2=number, is_patch=True)
         self.addLink(core, self.add_servers(backhaul), port1=addresses.SERVER_PORT)
 
 

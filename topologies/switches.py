@@ -65,6 +65,7 @@ class Fabric:
         self._daemons = _start_daemons()
 
         ports = [port for switch in switches for port in switch.intfList() if port.link]
+        ports = [port for port in ports if not port.link.is_patch]
         ip(None, [f"link set {port.name} up" for port in ports])
         if datapath == "userspace":
             # That datapath passes frames on as they are, with their checksums unfinished.
@@ -115,17 +116,12 @@ def _configure(*steps: list[str]) -> None:
 
 
 def _port(switch: Switch, number: int) -> list[str]:
-    name = switch.intfs[number].name
-    return [
-        "add-port",
-        switch.name,
-        name,
-        "--",
-        "set",
-        "Interface",
-        name,
-        f"ofport_request={number}",
-    ]
+    port = switch.intfs[number]
+    settings = [f"ofport_request={number}"]
+    if port.link.is_patch:
+        peer = port.link.intf2 if port is port.link.intf1 else port.link.intf1
+        settings += ["type=patch", f"options:peer={peer.name}"]
+    return ["add-port", switch.name, port.name, "--", "set", "Interface", port.name, *settings]
 
 
 def _bridge(switch: Switch, datapath: str) -> list[list[str]]:

@@ -21,8 +21,16 @@ class _Interface(Intf):  # type: ignore[misc]
 
 
 class ShapedLink(TCLink):  # type: ignore[misc]
-    def __init__(self, node1: Any, node2: Any, shape: Shape | None = None, **params: Any) -> None:
-        self.shape = shape
+    def __init__(
+        self,
+        node1: Any,
+        node2: Any,
+        shape: Shape | None = None,
+        is_patch: bool = False,
+        **params: Any,
+    ) -> None:
+        """A patch joins two of Open vSwitch's switches, which makes its ports itself."""
+        self.shape, self.is_patch = shape, is_patch
         self.backend: Netem | Emulator | None = None
         super().__init__(node1, node2, **params | {"cls1": _Interface, "cls2": _Interface})
 
@@ -30,10 +38,10 @@ class ShapedLink(TCLink):  # type: ignore[misc]
         self, name1: str, name2: str, _mac1: str, _mac2: str, node1: Any, node2: Any, **_: object
     ) -> None:
         ends = End(name1, node1.network), End(name2, node2.network)
-        if self.shape is None:
-            connect(*ends)
-        else:
+        if self.shape:
             self.backend = BACKENDS[self.shape.backend](*ends, self.shape)
+        elif not self.is_patch:
+            connect(*ends)
 
     def counters(self) -> dict[str, Counters]:
         if self.backend is None:
