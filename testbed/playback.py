@@ -81,12 +81,14 @@ class _Rungs:
             self._versions.setdefault(round(segment["media_s"] * 2) / 2, []).append(segment)
         self._starts = sorted(self._versions)
         self._exact = [self._versions[start][0]["media_s"] for start in self._starts]
+        self._shown: dict[float, float] = {}
 
     def at(self, position_s: float, at_s: float) -> float:
-        """A player may replace a segment with a better one before it is shown."""
-        versions = self._versions[self._starts[max(0, bisect.bisect(self._exact, position_s) - 1)]]
+        """A player may replace a segment. Once it has begun, Chromium goes on with the old one."""
+        start = self._starts[max(0, bisect.bisect(self._exact, position_s) - 1)]
+        versions = self._versions[start]
         loaded = [each for each in versions if each["ended_s"] <= at_s] or versions[:1]
-        return float(loaded[-1]["bitrate_mbit"])
+        return self._shown.setdefault(start, float(loaded[-1]["bitrate_mbit"]))
 
 
 def _stalls(samples: Sequence[Sample]) -> list[tuple[float, float]]:
