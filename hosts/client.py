@@ -61,6 +61,7 @@ class Client(ABC):
     continues: ClassVar[bool] = False  # when started again, it asks only for the rest
     survives_handover: ClassVar[bool] = True  # by one of these two ways
     first_packet_bytes: ClassVar[int] = 1200  # over QUIC; a tunnel has to hold them
+    is_browser: ClassVar[bool] = False  # whose many threads wait for one another
     # Guesses, for the scheduler.
     start_cpu_s: ClassVar[float] = 0.02
     cpu_s_per_mb: ClassVar[float] = 0.01

@@ -46,7 +46,9 @@ class Transfer:
         self._give_up_s = None if migrates else give_up_s
         self._session = self._earn_ticket() if self.trial.cell.get("resume_session") else None
         self.probe = Probe(lab.network, files)
-        self._audit = Audit(self.trial, lab.network, self.probe, lab.quota())
+        self._audit = Audit(
+            self.trial, lab.network, self.probe, lab.quota(), has_browser=self.client.is_browser
+        )
         self._complete = self.probe.after(max(1, sum(file.size_bytes for file in files)))
         self._is_young = True
 

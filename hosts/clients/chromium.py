@@ -10,6 +10,7 @@ class Chromium(Client):
     helpers = (browser.NODE,)
     protocols = ("h1", "h2", "h3")
     multiplexes = ("h3",)  # over TCP it opens six connections before it knows of h2
+    is_browser = True
     survives_handover = False
     first_packet_bytes = 1250
     start_cpu_s = 1.0
