@@ -30,11 +30,13 @@ if (($#)); then
     exit
 fi
 
-# The guest keeps one core busy for minutes and has a clock of its own, while the rest mostly wait.
+# The guest keeps one core busy for minutes. The unit tests can share the machine with it, but
+# real trials would be disturbed.
 guest=tests/integration/test_guest.py
 pytest "$guest" >"$cache/guest.log" 2>&1 &
 status=0
-step pytest --ignore "$guest" || status=$?
+step pytest tests/unit || status=$?
 wait $! || status=$?
 cat "$cache/guest.log"
+step pytest tests/integration --ignore "$guest" || status=$?
 exit "$status"
