@@ -29,7 +29,7 @@ def test_only_what_was_shown_counts():
     """It starts at 1 s, and stands still from 4 s to 6.5 s."""
     positions = [min(max(at / 10 - 1, 0), 3) + max(at / 10 - 6.5, 0) for at in range(1, 76)]
     samples = [Sample(at / 10, position, 1) for at, position in enumerate(positions, 1)]
-    # The second segment is replaced in time, the first once it has begun, and the third is never reached.
+    # The second segment is replaced in time, the first while it plays; the third is not reached.
     segments = [segment(0, 1, 0.9), segment(2, 1, 1.5), segment(2, 3, 2), segment(0, 9, 2.2)]
     metrics = Playback.of(samples, [*segments, segment(4, 9, 7)]).metrics
     expected = {"bitrate_mbit": 2, "startup_s": 1, "switches": 1, "rebuffers": 1, "rebuffer_s": 2.5}
