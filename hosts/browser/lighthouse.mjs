@@ -1,6 +1,6 @@
 // Audits a page once with Lighthouse, without any throttling of its own.
 import { checkpoint, job, main, require, save, settle } from "./common.mjs";
-import { requestsIn, saveHar } from "./requests.mjs";
+import { filmstrip, requestsIn, saveHar } from "./requests.mjs";
 
 const AUDITS = {
   fcp_ms: "first-contentful-paint",
@@ -34,15 +34,19 @@ await main(async (browser, page) => {
   const [{ lhr }] = (await flow.createFlowResult()).steps;
   save("lighthouse.json", lhr);
   if (lhr.runtimeError) throw new Error(lhr.runtimeError.message);
-  const messages = flow.createArtifactsJson().gatherSteps[0].artifacts.DevtoolsLog;
+  const { DevtoolsLog: messages, Trace: trace } = flow.createArtifactsJson().gatherSteps[0].artifacts;
   const requests = requestsIn(messages);
-  const thumbnails = lhr.audits["screenshot-thumbnails"].details.items;
+  const [thumbnail] = lhr.audits["screenshot-thumbnails"].details.items;
+  const startMs = thumbnail.timestamp / 1000 - thumbnail.timing;
+  // The thumbnails are evenly spaced, and so can show a change seconds after it happened.
+  const options = { timeOrigin: startMs * 1000, include: "speedIndex", fastMode: true };
+  const { frames } = await require("speedline-core")(trace.traceEvents, options);
   const metrics = Object.entries(AUDITS).map(([name, id]) => [name, lhr.audits[id].numericValue]);
   save("result.json", {
     ...Object.fromEntries(metrics),
     score: lhr.categories.performance.score,
-    started_at: (thumbnails[0].timestamp / 1000 - thumbnails[0].timing) / 1000,
-    frames: thumbnails.map(({ timing, data }) => [timing / 1000, data.split(",")[1]]),
+    started_at: startMs / 1000,
+    frames: filmstrip(frames, startMs),
     requests,
   });
   await saveHar(messages);

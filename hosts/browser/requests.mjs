@@ -50,10 +50,10 @@ export function requestsIn(messages) {
   return all;
 }
 
-// At most twelve of a trace's screenshots, from the first change to the last.
+// About twelve of a trace's screenshots, with the first change and the last.
 export function filmstrip(frames, startMs) {
   const step = Math.max(1, (frames.length - 1) / 11);
-  const kept = frames.filter((_, at) => at === 0 || Math.floor(at / step + 1e-9) > Math.floor((at - 1) / step + 1e-9));
+  const kept = frames.filter((_, at) => at <= 1 || Math.floor(at / step + 1e-9) > Math.floor((at - 1) / step + 1e-9));
   return kept.map((frame) => [
     (frame.getTimeStamp() - startMs) / 1000,
     frame.getImage().toString("base64"),

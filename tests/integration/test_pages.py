@@ -164,7 +164,9 @@ def test_a_three_origin_site_looks_the_same_when_replayed(tmp_path, monkeypatch)
 
 
 def test_lighthouse_measures_the_real_link(tmp_path):
-    metrics = load(tmp_path, "lighthouse", site="note", delay=300).metrics
+    outcome = load(tmp_path, "lighthouse", site="note", delay=300)
+    metrics, (_, (changed_s, _), *_) = outcome.metrics, outcome.attachments["frames"]
+    assert changed_s == pytest.approx(metrics["fcp_s"], abs=0.3)
     assert 3 * 0.6 < metrics["fcp_s"] <= metrics["tti_s"]
     assert metrics["score"] < 100
     (kept,) = tmp_path.glob("trials/*/client/lighthouse.json")
