@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+import time
 from pathlib import Path
 
 import numpy
@@ -68,7 +69,9 @@ def measure(name: str) -> tuple[float, float]:
     def top(lab: Lab) -> tuple[float, float]:
         if name == "wirefilter":
             _use_wirefilter(lab, 1000)
-        return gauges.tcp_mbit(lab, 5, 2) / gauges.TCP_SHARE, _link_cpu_s() / 7
+        start, before_s = time.monotonic(), _link_cpu_s()
+        mbit = gauges.tcp_mbit(lab, 5, 2) / gauges.TCP_SHARE
+        return mbit, (_link_cpu_s() - before_s) / (time.monotonic() - start)
 
     late_ms, cores = gauges.on_link({"delay": DELAY_MS}, lateness, "userspace")
     late = float(numpy.mean(numpy.abs(late_ms) > 1))
