@@ -11,6 +11,7 @@ _quiclab() {
     elif [[ $command =~ ^(run|crossover)$ ]] && ((COMP_CWORD == 2)); then
         choices=$("$1" completion --experiments)
     fi
-    mapfile -t COMPREPLY < <(compgen -W "${choices:-}" -- "$word" | sort -u)
+    # shellcheck disable=SC2207 # zsh has no mapfile
+    COMPREPLY=($(compgen -W "${choices:-}" -- "$word" | sort -u))
 }
 complete -o default -F _quiclab quiclab
