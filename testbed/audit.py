@@ -136,7 +136,9 @@ class Audit:
             thread: now.less(self._opened.threads.get(thread))
             for thread, now in self._closed.threads.items()
         }
-        waiter = max(used, key=lambda thread: used[thread].wait_s - WAKEUP_S * used[thread].wakeups)
+        # The kernel stamps and holds a capture's packets, so its reader may wait without harm.
+        timed = [thread for thread in used if name_of(thread) != "tcpdump"]
+        waiter = max(timed, key=lambda each: used[each].wait_s - WAKEUP_S * used[each].wakeups)
         busiest = max(used, key=lambda thread: used[thread].cpu_s)
         cpu_s = round(sum(thread.cpu_s for thread in used.values()), 4)
         others_s = (cpu_s - used[waiter].cpu_s) / cores()
