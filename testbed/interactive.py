@@ -54,7 +54,7 @@ def execute(trial: Trial, argv: Sequence[str], origin_argv: Sequence[str]) -> in
             _start_origin(lab, origin_argv)
         for server in lab.processes:
             server.prioritise(Priority.LONG_TRIAL)
-        environment = os.environ | lab.capture_environment("client")
+        environment = os.environ | lab.capture_environment("client", "client")
         try:
             with linux.inside(lab.network.client.network):
                 status = subprocess.run(argv, env=environment, check=False).returncode

@@ -147,13 +147,14 @@ class Lab:
     def start(
         self, host: str, name: str, command: Command, descriptors: Mapping[int, int] | None = None
     ) -> Process:
-        environment = self.capture_environment(name) | dict(command.env)
+        environment = self.capture_environment(host, name) | dict(command.env)
         command = dataclasses.replace(command, env=environment)
         return Process(name, command, self.network.hosts[host].network, descriptors)
 
-    def capture_environment(self, name: str) -> dict[str, str]:
+    def capture_environment(self, host: str, name: str) -> dict[str, str]:
+        """A host's programs share one key file, since its capture holds all their connections."""
         capture, folder = self.trial.options.capture, folder_for(name)
-        keys = {"SSLKEYLOGFILE": str(folder / "tls.keys")} if "pcap" in capture else {}
+        keys = {"SSLKEYLOGFILE": str(folder_for(host) / "tls.keys")} if "pcap" in capture else {}
         return keys | ({"QLOGDIR": str(folder)} if "qlog" in capture else {})
 
     def binary(self, program: Program) -> Path:
@@ -207,8 +208,10 @@ class Lab:
     def _start_capture(self) -> Process:
         # Through a descriptor of ours, since tcpdump gives up root before it opens a file.
         file = os.open(folder_for("client") / "packets.pcap", os.O_WRONLY | os.O_CREAT, 0o644)
-        argv = ["tcpdump", "-i", "any", "-n", "--immediate-mode", "-s", "2048", "-B", "16384"]
-        command = Command([*argv, "-w", "-"], root=True)
+        # No larger than it must be: while the kernel clears it, other lanes' packets come late.
+        buffer_kib = min(max(round(200 * (self.scenario.down.rate_mbit or 100)), 2048), 16384)
+        argv = ["tcpdump", "-i", "any", "-n", "--immediate-mode", "-s", "2048"]
+        command = Command([*argv, "-B", buffer_kib, "-w", "-"], root=True)
         capture = Process("tcpdump", command, self.network.client.network, {1: file})
         os.close(file)
         capture.wait_until(lambda: any("listening on" in line for line in capture.last_lines(3)))

@@ -70,6 +70,8 @@ def test_overhead_agrees_with_a_capture(tmp_path, mode):
     captured_pct = (sum(int(length) + 14 + 20 + 8 for length in lengths) - 1e6) / 1e4
     print(f"{metrics['overhead_pct']} % counted, {captured_pct} % captured")
     assert metrics["overhead_pct"] == pytest.approx(captured_pct, abs=0.5)
+    keys = capture.with_name("tls.keys").read_text()
+    assert keys.count("SERVER_TRAFFIC_SECRET_0") == 2  # the outer connection's, and the inner's
 
 
 def test_stream_mode_hides_the_access_links_losses_from_the_origin(tmp_path):
