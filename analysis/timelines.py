@@ -1,9 +1,9 @@
 """A typical trial of each cell: its cause, and small charts that the report draws as SVG."""
 
-import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy
 from matplotlib.colors import to_hex
 
 from analysis.causes import Points, estimated_flight
@@ -14,7 +14,7 @@ from analysis.results import ExperimentResult
 from quiclab.store import Store
 
 MOST_CELLS = 600
-WIDTH, HEIGHT = 200, 44
+WIDTH, HEIGHT = 170, 44
 _STEPS = 50
 
 
@@ -79,10 +79,12 @@ def timelines(store: Store, experiment: ExperimentResult) -> Iterator[Timeline]:
 
 def _rates(streams: Sequence[Points], end_s: float) -> Points:
     steps = min(_STEPS, max(len(points) for points in streams) // 3 + 4)
-    gained = [0.0] * steps
-    for points in streams:
-        for (_, before), (at, after) in itertools.pairwise([(0, 0), *points]):
-            gained[min(int(at / end_s * steps), steps - 1)] += max(0, after - before)
+    edges, gained = numpy.linspace(0, end_s, steps + 1), numpy.zeros(steps)
+    for points in filter(None, streams):
+        moments, totals = numpy.array(points, dtype=float).T
+        so_far = numpy.cumsum(numpy.maximum(numpy.diff(totals, prepend=0), 0))
+        # Between samples, or steps with one sample more than others would outrun the link.
+        gained += numpy.diff(numpy.interp(edges, moments, so_far, left=0, right=so_far[-1]))
     step_s = end_s / steps
     return [
         ((at + edge) * step_s, size * 8e-6 / step_s)

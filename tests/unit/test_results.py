@@ -9,7 +9,7 @@ import sys
 import pandas
 import pytest
 
-from analysis import tables
+from analysis import tables, timelines
 from analysis.caveats import caveats
 from analysis.results import load
 from cli.main import dispatch
@@ -162,3 +162,8 @@ def test_results_are_read_without_mininet_or_any_of_the_lab(folder):
     )
     subprocess.run([sys.executable, "-B", "-c", script, folder], cwd=components.ROOT, check=True)
     assert {path.suffix for path in folder.glob("*/*")} == {".png", ".svg", ".pdf", ".md", ".tex"}
+
+
+def test_a_steady_link_is_drawn_steady_however_its_samples_fall():
+    samples = [(at / 4, at / 4 * 1_250_000) for at in range(161)]
+    assert {round(mbit, 6) for _, mbit in timelines._rates([samples], 40)} == {10}
