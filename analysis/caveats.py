@@ -53,6 +53,12 @@ def caveats(experiment: ExperimentResult) -> list[str]:
             "The published stack is not like for like: as shipped, nginx 1.26 holds an h3 stream "
             "to 64 KB in flight and barely slows down under loss. --stack matched removes both."
         )
+    if any(map(_resends_late, experiment.measured)):
+        found.append(
+            "nginx's QUIC resends a lost packet only after the rest of its stream buffers. Under "
+            "loss that holds back early streams and what a page shows first, which is this "
+            "server's doing and not the protocol's; --topology proxy tries Envoy's."
+        )
     shares = []
     for column in ("outage_s", "restart_s"):
         summaries = (cell.summary(column) for cell in experiment.measured)
@@ -87,6 +93,14 @@ def _has_old_nginx(cell: CellResult) -> bool:
     factors = cell.factors
     is_published = factors.get("stack") == "published" and factors.get("study") != "saif"
     return is_published and factors.get("server", "nginx") == "nginx"
+
+
+def _resends_late(cell: CellResult) -> bool:
+    factors = cell.factors
+    is_from_nginx = factors.get("server") == "nginx" and factors.get("topology") != "proxy"
+    has_streams = "site" in factors or (factors.get("streams") or 1) > 1
+    has_loss = bool(factors.get("loss_down_pct") or factors.get("loss_pct"))
+    return factors.get("protocol") == "h3" and is_from_nginx and has_streams and has_loss
 
 
 def _peaks_above_the_link(cell: CellResult) -> bool:

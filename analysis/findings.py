@@ -28,7 +28,8 @@ def findings(experiment: ExperimentResult) -> list[str]:
     clear.sort(key=lambda each: -abs(math.log(each.ratio.value or 1)))
     sentences = [_sentence(experiment, pair) for pair in clear[:_MOST_SENTENCES]]
     few = sum(not each.summaries or min(s.n for s in each.summaries) < LEAST_RUNS for each in pairs)
-    rest = f"The difference is clear in {len(clear):,} of {counted(len(pairs), 'comparison')}"
+    rest = f"{counted(len(clear), 'clear difference')} in {counted(len(pairs), 'comparison')}"
+    rest = rest if clear else f"No clear difference in {counted(len(pairs), 'comparison')}"
     if len(clear) > len(sentences):
         winners = Counter(_better(experiment, pair) for pair in clear)
         rest += f" ({', '.join(f'{count} for {name}' for name, count in winners.most_common())})"
