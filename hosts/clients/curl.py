@@ -22,7 +22,8 @@ class Curl(Client):
         argv += ["--resolve", f"{fetch.host}:443:{fetch.address}"]
         argv += ["--dump-header", "%"] * fetch.shows_headers
         if fetch.give_up_s:
-            argv += ["--speed-limit", 1, "--speed-time", math.ceil(fetch.give_up_s)]
+            # Its speed can read 0 for the first second, so with 1 it may give up on a sound link.
+            argv += ["--speed-limit", 1, "--speed-time", max(math.ceil(fetch.give_up_s), 2)]
         if len(fetch.outputs) > 1:
             argv += ["--parallel", "--parallel-max", len(fetch.outputs), "--fail-early"]
         for path, output in fetch.outputs.items():
