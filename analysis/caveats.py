@@ -99,7 +99,8 @@ def _resends_late(cell: CellResult) -> bool:
     factors = cell.factors
     is_from_nginx = factors.get("server") == "nginx" and factors.get("topology") != "proxy"
     has_streams = "site" in factors or (factors.get("streams") or 1) > 1
-    has_loss = bool(factors.get("loss_down_pct") or factors.get("loss_pct"))
+    own_pct = factors.get("loss_down_pct")
+    has_loss = bool(factors.get("loss_pct") if own_pct is None else own_pct)
     return factors.get("protocol") == "h3" and is_from_nginx and has_streams and has_loss
 
 

@@ -31,7 +31,8 @@ def sweep(folder, text):
     (folder / "sweep.toml").write_text(text)
     done = quiclab("sweep", folder / "sweep.toml", "--timeout=10", "--out", folder / "out")
     assert (done.returncode, done.stderr) == (0, "")
-    return pandas.read_csv(folder / "out" / "trials.csv", converters={"reason": str})
+    trials = pandas.read_csv(folder / "out" / "trials.csv", dtype={"reason": str})
+    return trials.fillna({"reason": ""})
 
 
 def test_a_declared_client_is_verified_and_the_report_names_the_buffer(tmp_path):

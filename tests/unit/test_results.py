@@ -141,6 +141,7 @@ def test_another_file_is_not_taken_for_a_store(tmp_path):
         ({"topology": "proxy"}, {"sender_cc": "bbr"}, "Envoy sends with BBR"),
         ({"stack": "published"}, {}, "not like for like"),
         ({"rate_mbit": 10}, {"peak_mbit": 12}, "above the link's rate"),
+        ({"protocol": "h3", "server": "nginx", "loss_pct": 1}, {}, "resends a lost packet"),
         ({}, {"restart_s": 0.02}, "restart_s (0.02)"),
     ],
 )
