@@ -50,9 +50,11 @@ def ladders(folder: Path) -> list[bool]:
         flags = {"protocol": "h2", "rate": 5, "duration": duration, "delay": delays}
         trials = play(folder / f"ladders-{duration}", video=",".join(both), **flags)
         print(trials.pivot_table("bitrate_mbit", "delay_ms", "video"))
-        padded, full = (trials[trials.video == each].bitrate_mbit.mean() for each in both)
-        text = f"{duration} s: padded {padded:.3f} Mbit/s, full size {full:.3f}"
-        met.append(verdict(text, abs(padded / full - 1) < 0.05))
+        # The default path is also judged alone, since a mean over paths can hide its miss.
+        for where, some in {delays: trials, "25": trials[trials.delay_ms == 25]}.items():
+            padded, full = (some[some.video == each].bitrate_mbit.mean() for each in both)
+            text = f"{duration} s, {where} ms: padded {padded:.3f} Mbit/s, full size {full:.3f}"
+            met.append(verdict(text, abs(padded / full - 1) < 0.05))
     return met
 
 
