@@ -64,7 +64,7 @@ def test_servers_deliver_no_faster_than_the_link(tmp_path, flags):
 
 def test_envoys_quic_obeys_cc(tmp_path):
     """Nothing on a socket tells, but loss halves only CUBIC's rate again and again."""
-    flags = {"topology": "proxy", "size": "700KB", "delay": 20, "loss_down": 5}
+    flags = {"topology": "proxy", "size": "2MB", "rate": 25, "delay": 20, "loss_down": 5}
     times = {cc: fetch(tmp_path, cc=cc, **flags).metrics["time_s"] for cc in ("bbr", "cubic")}
     assert times["cubic"] > 1.5 * times["bbr"]
 

@@ -91,8 +91,9 @@ def test_udp_is_blocked_or_policed_and_the_rest_is_not():
 
 
 def test_cross_traffic_takes_its_share():
-    arrivals = flow(10, 1.5, cross_traffic_down=10, queue="20p")
-    assert 3.5 < gauges.rate_between(arrivals, 0.3, 1.5) < 6.5
+    # Only a queue that never fills shares by arrival rate; a full one favours even pacing.
+    arrivals = flow(10, 2, 0, cross_traffic_down=10, queue="5000p")
+    assert gauges.rate_between(arrivals, 0.3, 2) == pytest.approx(5, abs=0.6)
 
 
 def test_a_smaller_mtu_refuses_larger_packets():
