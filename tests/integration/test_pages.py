@@ -109,6 +109,16 @@ def test_a_recording_without_bodies_keeps_its_requests_and_their_order(tmp_path)
     assert last["started_s"] > cause["started_s"] + 0.05
 
 
+@pytest.mark.parametrize("protocol", ["h2", "h3"])
+def test_a_recording_without_bodies_keeps_its_transfer_sizes(tmp_path, protocol):
+    entries = [entry(f"https://a.test/{name}", size=200) for name in ("", "a.js", "b.css")]
+    for each in entries:
+        each["response"]["headersSize"] = 800
+    metrics = load(tmp_path, site=write_har(tmp_path, *entries), protocol=protocol).metrics
+    assert metrics["body_bytes"] == 600
+    assert metrics["transfer_bytes"] == pytest.approx(3000, rel=0.05)
+
+
 def test_requests_that_a_recording_lacks_are_counted(tmp_path):
     page = '<p>Hello<img src="/gone.png"><img src="//else.test/a.png">'
     page += '<script src="/a.js?now=2"></script>'

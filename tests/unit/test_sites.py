@@ -56,6 +56,13 @@ def test_version_6_scores_its_published_points():
     assert score_v6([medians | {"lcp_s": 0}], "mobile") == 63
 
 
+def test_an_odd_method_is_read_or_noted(tmp_path):
+    page = entry("https://a.test/", "<p>", method=" get ")
+    found = imported(tmp_path, page, entry("https://a.test/b", "<p>", method="?", at=1))
+    assert [each.url for each in found.resources] == ["https://a.test/"]
+    assert any("method" in note for note in found.notes)
+
+
 def test_secrets_are_never_stored(tmp_path):
     secret = {
         "set-cookie": "id=SECRET-12; Path=/",

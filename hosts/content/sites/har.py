@@ -79,11 +79,12 @@ def _exchange(entry: dict[str, Any]) -> Exchange:
         started_s = 0.0
     return Exchange(
         url=str(request.get("url")),
-        method=str(request.get("method", "GET")).upper(),
+        method=str(request.get("method", "GET")).strip().upper(),
         status=int(_number(response.get("status")) or 0),
         headers=headers,
         body=_body(content, headers),
         size_bytes=int(_size(response, content, headers)),
+        header_bytes=_header_size(response),
         upload_bytes=int(_number(request.get("bodySize")) or 0),
         started_s=started_s,
         ended_s=started_s + (_number(entry.get("time")) or 0) / 1000,
@@ -128,6 +129,14 @@ def _size(response: dict[str, Any], content: dict[str, Any], headers: dict[str, 
     if declared := _number(headers.get("content-length")):
         return declared
     return max(0, (_number(content.get("size")) or 0) - (_number(content.get("compression")) or 0))
+
+
+def _header_size(response: dict[str, Any]) -> int:
+    """On the wire. 0 if unknown, and then a body's size from `_transferSize` includes it."""
+    whole, body = _number(response.get("_transferSize")), _number(response.get("bodySize"))
+    if whole and body is not None:
+        return int(max(whole - body, 0))
+    return int(_number(response.get("headersSize")) or 0)
 
 
 def _initiator(value: object) -> str | None:

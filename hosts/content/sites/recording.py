@@ -26,6 +26,7 @@ _PLAIN = "!$%&()*+,/:;=?@[]^|~"  # which a browser leaves as they are, in paths 
 _NEVER_UPGRADED = re.compile(rb"http(?=://(?:localhost|(?:\d+\.){3}\d+)\b)")
 _HOST = re.compile(r"[a-z0-9_]([a-z0-9_.-]{0,252})")
 _LONGEST_HEADER = 1900  # nginx reads words of up to 4096 bytes, and escaping may double these
+_NGINX_HEADER_BYTES = 130  # what it adds to each response, compressed and with the frames' own
 _REDIRECTS = (301, 302, 303, 307, 308)
 _ENCODERS: dict[str, Callable[[bytes], bytes]] = {
     "gzip": lambda body: gzip.compress(body, 6, mtime=0),
@@ -44,6 +45,7 @@ class Exchange:
     body: bytes | None = None
     is_encoded: bool = False  # the body is still as content-encoding says
     size_bytes: int = 0  # of the body on the wire, for when it is missing
+    header_bytes: int = 0  # of the response
     upload_bytes: int = 0
     started_s: float = 0.0
     ended_s: float = 0.0
@@ -158,7 +160,10 @@ def _is_usable(site: Site, exchange: Exchange) -> bool:
     if _location(exchange) == url:
         site.note("Redirects from http:// to the same https:// address are left out.")
         return False
-    return bool(re.fullmatch(r"[A-Z]{1,20}", exchange.method)) and exchange.method != "CONNECT"
+    if not re.fullmatch(r"[A-Z]{1,20}", exchange.method):
+        site.note("Entries whose method is not a word, as GET is, are left out.")
+        return False
+    return exchange.method != "CONNECT"
 
 
 def _location(exchange: Exchange) -> str | None:
@@ -222,7 +227,7 @@ def _add_without_bodies(site: Site, exchanges: Sequence[Exchange], page: int) ->
         if number == page:  # which the browser navigates to, and must neither draw nor download
             headers.pop("location", None)
             headers["content-type"], body = "text/html", (b"<!--" + body)[: len(body)]
-        resource = _add(site, exchange, body, headers)
+        resource = _add(site, exchange, body, headers | _padding(exchange, headers))
         resource.upload_bytes = min(exchange.upload_bytes, 10_000_000)
         if number == page:
             resource.status = 200
@@ -232,6 +237,16 @@ def _add_without_bodies(site: Site, exchanges: Sequence[Exchange], page: int) ->
             resource.after = _cause(exchanges, site.resources, number, page)
         earlier = site.resources[:number]
         resource.repeat = sum((e.method, e.url) == (resource.method, resource.url) for e in earlier)
+
+
+def _padding(exchange: Exchange, headers: Mapping[str, str]) -> dict[str, str]:
+    """A header in place of those that are not stored, so that as many bytes are sent."""
+    # HPACK and QPACK send a common name as a byte or two, and a value at about 6 bits a letter.
+    sent = _NGINX_HEADER_BYTES + sum(3 + len(value) * 3 // 4 for value in headers.values())
+    if (count := min(exchange.header_bytes - sent, _LONGEST_HEADER)) <= 0:
+        return {}
+    # Their Huffman codes have 8 bits, and a value that never repeats gains nothing from a table.
+    return {"x-padding": "".join(random.Random(exchange.url).choices("XZ&*,;", k=count))}
 
 
 def _cause(
