@@ -1,6 +1,7 @@
 """A sweep over TLS on three workers in namespaces of their own, through a kill and a restart."""
 
 import os
+import re
 import signal
 import sqlite3
 import subprocess
@@ -93,7 +94,7 @@ def play(folder: Path, trials: int) -> Story:
     coordinator = start("coordinator", *sweep)
     wait_until(lambda: len(_rows(out)) >= trials // 4 and "c" in (row[3] for row in _rows(out)))
     workers[2].send_signal(signal.SIGKILL)
-    wait_until(lambda: "c has gone" in logs()["coordinator"])
+    wait_until(lambda: bool(re.search("c (has gone|failed)", logs()["coordinator"])))
     coordinator.send_signal(signal.SIGKILL)
     coordinator.wait()
     stored = len(_rows(out))

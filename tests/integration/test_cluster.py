@@ -1,15 +1,27 @@
 import subprocess
 from collections import Counter
+from types import SimpleNamespace
 
 import pytest
 
 from benchmarks.cluster import play
 from experiments.campaigns.cluster.access import Access
-from quiclab.errors import BadInput
+from experiments.campaigns.cluster.coordinator import connect
+from quiclab.errors import BadInput, LabError
 from quiclab.lane import in_lane
 from quiclab.process import run
 from quiclab.store import Store
+from quiclab.trial import Options
 from tests.helpers import QUICLAB, quiclab
+
+
+def start_nodes():
+    """On a lane's loopback. Returns the worker."""
+    run(["ip", "link", "set", "lo", "up"])
+    for command in ("scheduler", "worker"):
+        node = subprocess.Popen([*QUICLAB, command, "127.0.0.1"], stdout=subprocess.PIPE)
+        node.stdout.readline()
+    return node
 
 
 def test_a_sweep_outlives_a_worker_and_its_coordinator(tmp_path):
@@ -33,15 +45,28 @@ def test_a_worker_with_another_version_is_refused(tmp_path):
         store._db.execute("""UPDATE settings SET value = '"curl 7"' WHERE name = 'curl'""")
 
     def on_loopback():
-        run(["ip", "link", "set", "lo", "up"])
-        for command in ("scheduler", "worker"):
-            node = subprocess.Popen([*QUICLAB, command, "127.0.0.1"], stdout=subprocess.PIPE)
-            node.stdout.readline()
+        start_nodes()
         return quiclab(*flags, "--runs=2", "--cluster=127.0.0.1")
 
     done = in_lane(on_loopback)
     assert done.returncode == 1
     assert "is refused: curl is curl 8" in done.stderr
+
+
+def test_an_answer_that_died_with_its_worker_is_not_waited_for():
+    def on_loopback():
+        node = start_nodes()
+        with connect(Access.of("127.0.0.1", None), [], Options(), may_install=False) as cluster:
+            future = cluster.client.submit(abs, -7)
+            assert future.result() == cluster.fetch(future) == 7
+            node.kill()
+            node.wait()
+            # As the coordinator sees it until the news arrives.
+            with pytest.raises(LabError) as refusal:
+                cluster.fetch(SimpleNamespace(status="finished", key=future.key))
+        return str(refusal.value)
+
+    assert in_lane(on_loopback) == "its answer was lost"
 
 
 @pytest.mark.parametrize("address", ["10.9.0.1", "0.0.0.0:1", "tcp://node", "tls://127.0.0.1"])

@@ -26,6 +26,7 @@ from quiclab.trial import Options, Outcome, Trial
 _SPARE_JOBS = 2  # beyond its lanes, so that a worker never waits for the next
 _LONELY_S = 600  # without a worker, after which the run stops
 _POLL_S = 0.05
+_FETCH_S = 60
 
 
 @dataclass
@@ -51,6 +52,20 @@ class Cluster:
 
     def submit(self, address: str, function: Any, argument: object) -> Any:
         return self.client.submit(function, argument, workers=[address], key=str(uuid.uuid4()))
+
+    def fetch(self, future: Any) -> Any:
+        """Its own `result` would wait for a dead worker to compute the answer again."""
+        if future.status != "finished":
+            raise LabError(str(future.exception() if future.status == "error" else future.status))
+        try:
+            got = self.client.sync(
+                self.client.scheduler.gather, keys=[future.key], callback_timeout=_FETCH_S
+            )
+        except (OSError, AttributeError, TimeoutError):
+            got = {}
+        if "data" not in got:
+            raise LabError("its answer was lost")
+        return got["data"][future.key]
 
     def drop(self, address: str) -> list[Job]:
         """Returns its jobs. If its worker is still there, it is admitted anew."""
@@ -88,7 +103,10 @@ class Cluster:
 
     def _judge(self, machine: _Machine) -> None:
         future, machine.preparing = machine.preparing, None
-        answer = future.result() if future.status == "finished" else f"it failed ({future.status})"
+        try:
+            answer = self.fetch(future)
+        except LabError as error:
+            answer = f"it failed ({error})"
         if isinstance(answer, str):
             _say(f"{machine.name} is refused: {answer}")
             return
@@ -188,8 +206,8 @@ class ClusterScheduler(Scheduler):
 
     def _take(self, address: str, machine: _Machine, future: Any) -> None:
         try:
-            reply = future.result(timeout=60)
-        except Exception as error:  # Dask passes on whatever went wrong there, or on the way
+            reply = self._cluster.fetch(future)
+        except LabError as error:
             _say(f"{machine.name} failed ({error}); its trials run again")
             self._queue.extendleft(reversed(self._cluster.drop(address)))
             return
