@@ -16,6 +16,8 @@ LEAST_RUNS = 5
 CONFIDENCE = 0.95
 # Stopping when an interval looks narrow favours lucky samples, so the rule looks at a wider one.
 STOP_CONFIDENCE = 0.999
+# Student's interval knows nothing of a scale's ends.
+_CEILINGS = {"jain_index": 1, "score": 100, "score_v6": 100, "h3_requests_pct": 100}
 
 
 @dataclass(frozen=True)
@@ -122,6 +124,9 @@ def summarise_trials(
     summary = summarise(values, limits, confidence)
     if summary and len(limits) < sum(trial.timed_out for trial in trials):
         return dataclasses.replace(summary, interval=None, leaves_out_timeouts=True)
+    if summary and summary.interval and column in _CEILINGS:
+        low, high = summary.interval
+        return dataclasses.replace(summary, interval=(max(low, 0), min(high, _CEILINGS[column])))
     return summary
 
 

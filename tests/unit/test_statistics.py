@@ -1,4 +1,5 @@
 import math
+from types import SimpleNamespace
 
 import pytest
 from scipy import stats
@@ -20,6 +21,15 @@ def test_the_interval_is_scipys(n):
     values = list(range(1, n + 1))
     expected = stats.quantile_test(values, q=1).confidence_interval(0.95)
     assert summarise(values).interval == (expected.low, expected.high)
+
+
+def test_an_interval_ends_with_its_scale():
+    values = [0.7, 0.98, 0.99, 1, 1]
+    trials = [
+        SimpleNamespace(metrics={"jain_index": each}, status=Status.OK, timed_out=False)
+        for each in values
+    ]
+    assert summarise_trials(trials, "jain_index").interval[1] == 1 < summarise(values).interval[1]
 
 
 def test_fewer_than_five_runs_have_no_interval_and_show_no_difference():
