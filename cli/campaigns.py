@@ -35,6 +35,9 @@ def claims(arguments: Sequence[str]) -> int:
         return 0
     fill(campaign, parsed, ["claims", *arguments])
     with Store(campaign.out) as store:
+        if parsed.only:
+            names = [*published.judged_in(store.conclusions()), parsed.only]
+            parts = published.parts(",".join(names), quick=parsed.quick, runs=runs)
         found = [published.sayings(parts), published.table(parts, load(store))]
     return _conclude(campaign, found)
 

@@ -22,6 +22,7 @@ from quiclab.trial import Options, Status
 
 QUICK_RUNS = 5
 STACKS = ("published", "matched")
+_SAYINGS = "what each claim says"
 _PROTOCOLS = {"over": {"protocol": "h3"}, "under": {"protocol": "h2"}}
 
 
@@ -113,7 +114,12 @@ def table(chosen: Sequence[Part], results: Results) -> Table:
 
 def sayings(chosen: Sequence[Part]) -> Table:
     said = {part.claim: part.facts["says"] for part in chosen}
-    return Table("what each claim says", ["claim", "says"], [list(each) for each in said.items()])
+    return Table(_SAYINGS, ["claim", "says"], [list(each) for each in said.items()])
+
+
+def judged_in(conclusions: Sequence[Mapping[str, Any]]) -> list[str]:
+    """The claims that a folder's report has already."""
+    return [row[0] for each in conclusions if each["title"] == _SAYINGS for row in each["rows"]]
 
 
 def _published(part: Part) -> str:

@@ -1,6 +1,8 @@
 import pytest
 
 from analysis.causes import cause_of
+from cli.main import dispatch
+from quiclab.store import Store
 from quiclab.trial import Status
 from tests.helpers import one_trial, quiclab
 
@@ -9,7 +11,7 @@ CASES = {
     "latency": {"size": "20KB", "delay": 50},
     "loss": {"size": "600KB", "loss_down": 6, "delay": 15, "rate": 20},
     "flow_control": {"size": "800KB", "send_buffer": "32KB", "rate": 30},
-    "cpu": {"size": "3MB", "server_cpu": 0.5, "rate": 100, "delay": 2, "queue": "10ms"},
+    "cpu": {"size": "1500KB", "server_cpu": 0.5, "rate": 100, "delay": 2, "queue": "10ms"},
 }
 
 
@@ -29,6 +31,15 @@ def test_a_limit_that_was_built_in_is_found(tmp_path, name, protocol):
 def test_the_old_nginx_is_held_by_its_buffer_and_ignores_its_losses(tmp_path):
     found = cause(tmp_path, protocol="h3", stack="published", size="2MB", loss_down=4, delay=50)
     assert (found.name, found.ignores_loss) == ("flow_control", True), found.sentence
+
+
+def test_a_further_claim_joins_those_in_its_folder(tmp_path, monkeypatch):
+    monkeypatch.setattr("analysis.report.write_report", lambda *_: None)  # most of the time
+    flags = ["--quick", "--runs=1", "--timeout=1", f"--out={tmp_path}"]
+    assert [dispatch(["claims", *flags, "--only", name]) for name in ("L4", "l1")] == [0, 0]
+    with Store(tmp_path) as store:
+        verdicts = {row[0]: row[-1] for row in store.conclusions()[-1]["rows"] if row[0]}
+    assert verdicts == {"L4": "too few runs", "L1": "too few runs"}
 
 
 def test_compare_catches_a_lower_rate_and_passes_a_repeat(tmp_path):
