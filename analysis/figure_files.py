@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from analysis.drawing import Drawing
+from quiclab.errors import interrupt_put_off
 from quiclab.folder import replacing
 
 _VECTORS = (".svg", ".pdf")
@@ -49,11 +50,12 @@ def _write(drawing: Drawing, path: Path, endings: Iterable[str]) -> None:
 def _write_in_a_child(drawing: Drawing, path: Path) -> int | None:
     if platform.system() != "Linux":  # elsewhere, forking without exec is not safe
         return None
-    if child := os.fork():
-        return child
-    status = 1
-    try:
-        _write(drawing, path, _VECTORS)
-        status = 0
-    finally:
-        os._exit(status)
+    with interrupt_put_off():
+        if child := os.fork():
+            return child
+        status = 1
+        try:
+            _write(drawing, path, _VECTORS)
+            status = 0
+        finally:
+            os._exit(status)

@@ -1,8 +1,11 @@
 """The ways in which a run or a trial ends early."""
 
 import difflib
+import signal
 import sys
-from collections.abc import Callable, Iterable
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 
 
 class BadInput(Exception):
@@ -38,6 +41,22 @@ def exit_status(work: Callable[[], int]) -> int:
         return 2 if isinstance(error, BadInput) else 1
     except KeyboardInterrupt:
         return 130
+
+
+@contextmanager
+def interrupt_put_off() -> Iterator[None]:
+    """In the hooks that Python runs around a fork, Ctrl-C would be printed and then forgotten."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    caught: list[int] = []
+    handler = signal.signal(signal.SIGINT, lambda number, _: caught.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if caught:
+            signal.raise_signal(signal.SIGINT)
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

@@ -10,15 +10,14 @@ import pickle
 import select
 import signal
 import sys
-import threading
 import traceback
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Generic, NoReturn, Self, TypeVar
 
 from quiclab import linux
-from quiclab.errors import BadInput, LabError
+from quiclab.errors import BadInput, LabError, interrupt_put_off
 
 # A lane's files are in memory: a checkout may be on a shared folder, where sockets don't work.
 SCRATCH = Path("/run/lane")
@@ -49,7 +48,7 @@ class Lane(Generic[Result]):
         except OSError as error:
             raise LabError(f"this machine allows no new namespaces ({error.strerror})") from None
         try:
-            with _interrupt_put_off():
+            with interrupt_put_off():
                 self.pid = os.fork()
                 if self.pid == 0:
                     _live(work, owner, self._answer, keep, foreground)
@@ -122,22 +121,6 @@ def end_processes() -> None:
 
 def process_ids() -> list[int]:
     return [int(entry.name) for entry in os.scandir("/proc") if entry.name.isdigit()]
-
-
-@contextmanager
-def _interrupt_put_off() -> Iterator[None]:
-    """In the hooks that Python runs around a fork, Ctrl-C would be printed and then forgotten."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    caught: list[int] = []
-    handler = signal.signal(signal.SIGINT, lambda number, _: caught.append(number))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, handler)
-        if caught:
-            signal.raise_signal(signal.SIGINT)
 
 
 def _live(

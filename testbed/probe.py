@@ -16,9 +16,10 @@ from typing import Self
 from hosts.content.text import TextFile
 from quiclab.errors import LabError
 from quiclab.lane import SCRATCH
-from quiclab.process import NOBODY, Priority, prioritise
+from quiclab.process import NOBODY
 from testbed.network import Network
 from testbed.tcp import SocketTable, TcpState
+from testbed.threads import Watcher
 from testbed.wire import Connection, Wire, open_tap, read_tap
 from topologies.link.userspace import outside_port
 
@@ -88,16 +89,15 @@ class Probe:
             self._poll.register(descriptor, select.EPOLLIN)
         self._lock = threading.Lock()
         self._error: Exception | None = None
-        self._thread = threading.Thread(target=self._watch, daemon=True)
+        self._thread = Watcher(self._watch)
 
     def __enter__(self) -> Self:
         self._thread.start()
-        prioritise(self._thread.native_id or 0, Priority.PROBE)
         return self
 
     def __exit__(self, *_: object) -> None:
         self._stop.set()
-        self._thread.join()
+        self._thread.stop()
         if self._error:
             raise LabError(f"the probe failed: {self._error!r}")
         self.catch_up()

@@ -64,8 +64,12 @@ class Fabric:
         self._switches = {int(switch.dpid, 16): switch for switch in switches}
         self._daemons = _start_daemons()
 
-        ports = [port for switch in switches for port in switch.intfList() if port.link]
-        ports = [port for port in ports if not port.link.is_patch]
+        ports = [
+            port
+            for switch in switches
+            for port in switch.intfList()
+            if port.link and not port.link.is_patch
+        ]
         ip(None, [f"link set {port.name} up" for port in ports])
         if datapath == "userspace":
             # That datapath passes frames on as they are, with their checksums unfinished.

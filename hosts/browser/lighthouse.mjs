@@ -39,14 +39,13 @@ await main(async (browser, page) => {
   const [thumbnail] = lhr.audits["screenshot-thumbnails"].details.items;
   const startMs = thumbnail.timestamp / 1000 - thumbnail.timing;
   // The thumbnails are evenly spaced, and so can show a change seconds after it happened.
-  const options = { timeOrigin: startMs * 1000, include: "speedIndex", fastMode: true };
-  const { frames } = await require("speedline-core")(trace.traceEvents, options);
+  const { frames } = await filmstrip(trace.traceEvents, startMs);
   const metrics = Object.entries(AUDITS).map(([name, id]) => [name, lhr.audits[id].numericValue]);
   save("result.json", {
     ...Object.fromEntries(metrics),
     score: lhr.categories.performance.score,
     started_at: startMs / 1000,
-    frames: filmstrip(frames, startMs),
+    frames,
     requests,
   });
   await saveHar(messages);

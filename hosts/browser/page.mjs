@@ -1,5 +1,5 @@
 // Loads a page once, and leaves result.json and page.har.
-import { checkpoint, job, main, require, save, settle, sleep } from "./common.mjs";
+import { checkpoint, job, main, save, settle, sleep } from "./common.mjs";
 import { filmstrip, listen, requestsIn, saveHar } from "./requests.mjs";
 
 const QUIET_MS = 500;
@@ -61,11 +61,10 @@ async function fallQuiet(messages) {
 }
 
 async function visualMetrics(trace, page, start) {
-  const options = { timeOrigin: start, include: "speedIndex", fastMode: true };
-  const { speedIndex, frames } = await require("speedline-core")(trace, options);
+  const film = await filmstrip(trace, start / 1000);
   if (job.screenshot) await page.screenshot({ path: "final.png" });
   const timings = await page.evaluate(readTimings);
-  return { ...timings, speed_index_ms: speedIndex, frames: filmstrip(frames, start / 1000) };
+  return { ...timings, ...film };
 }
 
 await main(async (browser, page) => {

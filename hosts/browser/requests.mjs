@@ -50,12 +50,12 @@ export function requestsIn(messages) {
   return all;
 }
 
-// About twelve of a trace's screenshots, with the first change and the last.
-export function filmstrip(frames, startMs) {
+// A trace's Speed Index, and about twelve of its screenshots, with the first change and the last.
+export async function filmstrip(events, startMs) {
+  const options = { timeOrigin: startMs * 1000, include: "speedIndex", fastMode: true };
+  const { speedIndex, frames } = await require("speedline-core")(events, options);
   const step = Math.max(1, (frames.length - 1) / 11);
   const kept = frames.filter((_, at) => at <= 1 || Math.floor(at / step + 1e-9) > Math.floor((at - 1) / step + 1e-9));
-  return kept.map((frame) => [
-    (frame.getTimeStamp() - startMs) / 1000,
-    frame.getImage().toString("base64"),
-  ]);
+  const timed = (frame) => [(frame.getTimeStamp() - startMs) / 1000, frame.getImage().toString("base64")];
+  return { speed_index_ms: speedIndex, frames: kept.map(timed) };
 }
