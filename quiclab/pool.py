@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from quiclab.admission import Capacity, Costs
 from quiclab.attempt import Attempt
+from quiclab.awake import Awake
 from quiclab.errors import LabError
 from quiclab.plan import PlannedCell
 from quiclab.trial import Cost, Options, Outcome, Status, Trial
@@ -44,6 +45,7 @@ class Pool:
         self.capacity, self.costs = Capacity(jobs), Costs()
         self._options, self._folder = options, folder
         self._running: list[_Running] = []
+        self._awake = Awake()
 
     def __len__(self) -> int:
         return len(self._running)
@@ -52,12 +54,15 @@ class Pool:
         """Starts those that fit, and takes them out of the queue."""
         while queue and (job := self._next_that_fits(queue)):
             queue.remove(job)
+            self._awake.start()
             cost, trial = self.costs.of(job.planned), job.planned.trial(job.run, self._options)
             attempt = Attempt(job.planned.experiment, trial, self._folder)
             self._running.append(_Running(job, attempt, cost, _expected_end(cost)))
 
     def ended(self, also: int | None = None) -> Iterator[tuple[Job, Trial, Outcome | LabError]]:
         """Waits a moment for something to happen, or for the descriptor `also` to be readable."""
+        if not self._running:
+            self._awake.stop()  # a worker may wait for hours
         events = select.poll()
         for running in self._running:
             events.register(running.attempt.lane, select.POLLIN)
@@ -76,6 +81,7 @@ class Pool:
                 yield running.job, attempt.trial, result
 
     def close(self) -> None:
+        self._awake.stop()
         while self._running:
             self._running.pop().attempt.close()
 

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from quiclab import __version__, admission, components
+from quiclab import __version__, admission, awake, components
 from quiclab.attempt import now
 from quiclab.experiment import Experiment
 from quiclab.programs import Program
@@ -62,6 +62,7 @@ def circumstances(command: str, jobs: int | None) -> dict[str, Any]:
         "system": platform.freedesktop_os_release().get("PRETTY_NAME"),
         "cpu": model[1] if model else platform.machine(),
         "cores": admission.cores(),
+        "cores_kept_awake": awake.is_wanted(),
         "jobs": jobs or "auto",
     }
 

@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
 from quiclab import components, linux
+from quiclab.awake import Awake
 from quiclab.lane import in_lane
 from quiclab.process import Command, Priority, Word, prioritise, run
 from quiclab.trial import Options, Trial
@@ -44,7 +45,8 @@ def on_link(
             prioritise(0, Priority.LONG_TRIAL)  # what it starts inherits this
             return work(lab)
 
-    return in_lane(in_lab)
+    with Awake():
+        return in_lane(in_lab)
 
 
 def ping(lab: Lab, count: int, interval_s: float) -> list[float]:

@@ -11,6 +11,7 @@ from mininet.cli import CLI
 from mininet.log import setLogLevel
 
 from quiclab import linux
+from quiclab.awake import Awake
 from quiclab.errors import BadInput
 from quiclab.experiment import Factor, applicable, with_implied
 from quiclab.lane import SCRATCH
@@ -48,7 +49,7 @@ def _prepare_environment() -> None:
 def execute(trial: Trial, argv: Sequence[str], origin_argv: Sequence[str]) -> int:
     """Runs argv on the client with our own input and output, and returns its exit status."""
     _prepare_environment()
-    with Lab(trial, serve_origin=not origin_argv) as lab:
+    with Lab(trial, serve_origin=not origin_argv) as lab, Awake():
         lab.publish(FILE_NAME, trial.cell["size_bytes"])
         if origin_argv:
             _start_origin(lab, origin_argv)

@@ -8,6 +8,7 @@ from experiments.campaigns import settings
 from experiments.campaigns.catalogue import find
 from quiclab import components
 from quiclab.attempt import Attempt
+from quiclab.awake import Awake
 from quiclab.plan import make_plan
 from quiclab.trial import Status
 from testbed.machine import choose_link, prepare
@@ -33,7 +34,7 @@ def one_trial(folder, name, trial=None, *, retry=True, **flags):
     options, _ = prepare(options, list(experiment.programs(planned.cell)), may_install=False)
     experiment.prepare(planned.cell)
     for _ in range(5 if retry else 1):
-        with Attempt(experiment, planned.trial(1, options), folder) as attempt:
+        with Awake(), Attempt(experiment, planned.trial(1, options), folder) as attempt:
             outcome = attempt.outcome()
         if outcome.status is not Status.INVALID:
             break

@@ -16,6 +16,7 @@ ENVIRONMENT = {
     "QUICLAB_HOME": components.folders()["guest"].parent,
     # The guest's clock leaps ahead while it waits for a file from the host.
     "QUICLAB_PATIENCE_S": 3600,
+    "QUICLAB_KEEP_AWAKE": "no",  # idle time is skipped, and a loop would have to be emulated
     "PYTEST_DISABLE_PLUGIN_AUTOLOAD": 1,
 }
 

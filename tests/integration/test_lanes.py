@@ -16,7 +16,7 @@ from experiments.campaigns.catalogue import find
 from quiclab import components
 from quiclab.attempt import Attempt
 from quiclab.errors import LabError
-from quiclab.lane import in_lane
+from quiclab.lane import in_lane, process_ids
 from quiclab.plan import Request, make_plan
 from quiclab.process import run
 from quiclab.store import Store
@@ -95,7 +95,7 @@ def test_ctrl_c_in_the_middle_of_a_fork_is_neither_printed_nor_lost():
     script = """
 import os, signal, sys
 from quiclab.errors import exit_status
-from quiclab.lane import in_lane
+from quiclab.lane import in_lane, process_ids
 signal.signal(signal.SIGINT, signal.default_int_handler)
 press = lambda: signal.raise_signal(signal.SIGINT)
 os.register_at_fork(after_in_parent=press, after_in_child=press)
@@ -104,6 +104,33 @@ sys.exit(exit_status(lambda: in_lane(lambda: 0)))
     argv = [sys.executable, "-c", script]
     done = subprocess.run(argv, cwd=components.ROOT, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (130, "")
+
+
+@pytest.mark.parametrize("setting", ["yes", "No"])
+def test_each_core_is_kept_awake_until_the_run_dies(tmp_path, monkeypatch, setting):
+    monkeypatch.setenv("QUICLAB_KEEP_AWAKE", setting)
+
+    def cores_of_loops():
+        cores = []
+        for pid in process_ids():
+            with suppress(OSError):
+                is_alive = Path(f"/proc/{pid}/cmdline").read_bytes()
+                if is_alive and os.sched_getscheduler(pid) == os.SCHED_IDLE:
+                    cores += os.sched_getaffinity(pid)
+        return sorted(cores)
+
+    def watch():
+        argv = [*QUICLAB, "run", "single_stream", "--size=1KB", "--runs=99", "--out", tmp_path]
+        with subprocess.Popen(argv, stdout=subprocess.PIPE, text=True) as owner:
+            next(line for line in owner.stdout if line.startswith("[2/"))
+            during = cores_of_loops()
+            owner.kill()
+        deadline = time.monotonic() + 20
+        while cores_of_loops() and time.monotonic() < deadline:
+            time.sleep(0.05)
+        return during, cores_of_loops()
+
+    assert in_lane(watch) == (sorted(os.sched_getaffinity(0)) if setting == "yes" else [], [])
 
 
 def test_a_lane_has_its_own_processes_and_no_way_out():

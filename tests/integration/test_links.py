@@ -44,6 +44,7 @@ def binomial_interval(count, share, confidence=0.999):
     ],
 )
 def test_the_round_trip_is_the_sum_of_the_delays(execute, flags, expected_ms):
+    flags += " --rate 100"  # at which sending a ping takes next to no time
     times = sorted(round_trips_ms(execute(flags, "ping -n -c 11 -i 0.06 origin")))
     assert len(times) == 11
     assert times[0] >= expected_ms
