@@ -1,7 +1,8 @@
 """Keeps a virtual machine's cores from going idle while a network is measured.
 
 A hypervisor takes an idle core away, and a busy one gives it back late, which makes packets late.
-So each core gets a loop at the idle priority, which any other work displaces at once.
+So each core gets a loop of naps, of about 50 microseconds, at the idle priority. A loop without naps
+would keep the kernel from moving waiting work to its core, and slow a browser's trial by a quarter.
 """
 
 import os
@@ -22,8 +23,8 @@ for core in os.sched_getaffinity(0):
     if not os.fork():
         os.sched_setaffinity(0, [core])
         os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
-        while not select.select([0], [], [], 0)[0]:
-            os.sched_yield()
+        while not select.select([0], [], [], 1e-6)[0]:
+            pass
         break
 """
 

@@ -34,7 +34,7 @@ def fetch(folder, name="masque", **flags):
         {"client": "curl", "server": "nginx", "mode": "stream"},
         {"client": "chromium", "server": "nginx"},
         {"client": "quiche", "inner_connections": 3, "tunnel_cc": "none"},
-        {"hops": 2},
+        {"hops": 2, "rate": 2, "size": "100KB"},  # six programs in Python share the cores
         {"mode": "stream", "inner_size": 1380, "outer_size": 1280},
     ],
     ids=str,
