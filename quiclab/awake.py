@@ -1,8 +1,8 @@
 """Keeps a virtual machine's cores from going idle while a network is measured.
 
 A hypervisor takes an idle core away, and a busy one gives it back late, which makes packets late.
-So each core gets a loop of naps, of about 50 microseconds, at the idle priority. A loop without naps
-would keep the kernel from moving waiting work to its core, and slow a browser's trial by a quarter.
+So each core gets a loop of naps, of about 50 microseconds, at the idle priority. A loop that
+never naps slows a browser's trial by a quarter, probably as work then waits on the other cores.
 """
 
 import os

@@ -91,14 +91,14 @@ def test_0_rtt_saves_a_round_trip(tmp_path, client, front):
 
 def test_refused_early_data_fails_the_trial(tmp_path, monkeypatch):
     monkeypatch.setattr(CLIENTS["aioquic"].__class__, "early_data_accepted", lambda *_: False)
-    flags = {"client": "aioquic", "server": "aioquic", "size": "1KB", "loss": 0}
+    flags = {"client": "aioquic", "server": "aioquic", "size": "1KB", "loss": 0, "delay": 50}
     outcome = one_trial(tmp_path, "single_stream", resume_session="yes", **flags)
     assert (outcome.status, outcome.reason) == (Status.FAILED, "the server refused the 0-RTT data")
 
 
 def test_a_server_without_0_rtt_fails_the_trial(tmp_path, monkeypatch):
     monkeypatch.setattr("hosts.servers.nginx.Nginx.accepts_early_data", True)
-    flags = {"client": "quiche", "size": "1KB", "loss": 0}
+    flags = {"client": "quiche", "size": "1KB", "loss": 0, "delay": 50}
     outcome = one_trial(tmp_path, "single_stream", resume_session="yes", **flags)
     assert (outcome.status, outcome.reason) == (Status.FAILED, "the client sent no 0-RTT packet")
 

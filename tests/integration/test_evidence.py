@@ -22,7 +22,7 @@ from testbed.lab import Lab
 from tests.helpers import one_trial
 from topologies.nodes import ip
 
-SMALL = {"size": "200KB", "delay": 5, "client": "curl", "protocol": "h2", "handover": "none"}
+SMALL = {"size": "200KB", "delay": 20, "client": "curl", "protocol": "h2", "handover": "none"}
 
 
 def sabotaged(folder, *, before=None, at_start=None, midway=None, **flags):

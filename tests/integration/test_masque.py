@@ -21,7 +21,9 @@ from tests.helpers import one_trial
 
 
 def fetch(folder, name="masque", **flags):
-    outcome = one_trial(folder, name, **{"size": "300KB", "loss": 0, "mode": "datagram"} | flags)
+    # At a higher rate, four programs in Python would make each other wait on two slow cores.
+    defaults = {"size": "300KB", "rate": 4, "loss": 0, "mode": "datagram"}
+    outcome = one_trial(folder, name, **defaults | flags)
     assert (outcome.status, outcome.reason) == (Status.OK, "")
     return outcome
 
@@ -34,7 +36,7 @@ def fetch(folder, name="masque", **flags):
         {"client": "curl", "server": "nginx", "mode": "stream"},
         {"client": "chromium", "server": "nginx"},
         {"client": "quiche", "inner_connections": 3, "tunnel_cc": "none"},
-        {"hops": 2, "rate": 2, "size": "100KB"},  # six programs in Python share the cores
+        {"hops": 2, "rate": 2, "size": "100KB"},
         {"mode": "stream", "inner_size": 1380, "outer_size": 1280},
     ],
     ids=str,
