@@ -56,8 +56,8 @@ def caveats(experiment: ExperimentResult) -> list[str]:
     if any(map(_resends_late, experiment.measured)):
         found.append(
             "nginx's QUIC resends a lost packet only after the rest of its stream buffers. Under "
-            "loss that holds back early streams and what a page shows first, which is this "
-            "server's doing and not the protocol's; --topology proxy tries Envoy's."
+            "loss that holds back early streams, what a page shows first and a video's segments, "
+            "which is this server's doing and not the protocol's; --topology proxy tries Envoy's."
         )
     shares = []
     for column in ("outage_s", "restart_s"):
@@ -98,10 +98,10 @@ def _has_old_nginx(cell: CellResult) -> bool:
 def _resends_late(cell: CellResult) -> bool:
     factors = cell.factors
     is_from_nginx = factors.get("server") == "nginx" and factors.get("topology") != "proxy"
-    has_streams = "site" in factors or (factors.get("streams") or 1) > 1
+    is_read_early = "site" in factors or "player" in factors or (factors.get("streams") or 1) > 1
     own_pct = factors.get("loss_down_pct")
     has_loss = bool(factors.get("loss_pct") if own_pct is None else own_pct)
-    return factors.get("protocol") == "h3" and is_from_nginx and has_streams and has_loss
+    return factors.get("protocol") == "h3" and is_from_nginx and is_read_early and has_loss
 
 
 def _peaks_above_the_link(cell: CellResult) -> bool:
