@@ -142,7 +142,11 @@ def test_another_file_is_not_taken_for_a_store(tmp_path):
         ({"stack": "published"}, {}, "not like for like"),
         ({"rate_mbit": 10}, {"peak_mbit": 12}, "above the link's rate"),
         ({"protocol": "h3", "server": "nginx", "loss_pct": 1}, {}, "resends a lost packet"),
-        ({"protocol": "h3", "server": "nginx", "loss_pct": 1, "player": "dash", "streams": 1}, {}, "segments"),
+        (
+            {"protocol": "h3", "server": "nginx", "loss_pct": 1, "player": "dash", "streams": 1},
+            {},
+            "segments",
+        ),
         ({}, {"restart_s": 0.02}, "restart_s (0.02)"),
     ],
 )
