@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 from quiclab import components
+from quiclab.awake import Awake
 
 STATUS = "guest status "
 _MOUNT_SHARED = "mkdir -p /vagrant && mount -t 9p -o trans=virtio,msize=512000 shared /vagrant"
@@ -82,11 +83,15 @@ def run_in_guest(argv, scratch, limit_s=1800, *, shared=None, is_shown=False):
         "",
         {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT},
     )
-    with subprocess.Popen(
-        ["timeout", str(limit_s), *qemu], text=True, errors="replace", **pipes
-    ) as console:
+    argv = ["timeout", str(limit_s), *qemu]
+    with (
+        Awake(),  # each file that the guest reads wakes another of QEMU's threads
+        (scratch / "console.log").open("w", buffering=1) as log,
+        subprocess.Popen(argv, text=True, errors="replace", **pipes) as console,
+    ):
         for line in console.stdout:
             output += line
+            log.write(line)
             if is_shown:
                 print(line, end="", flush=True)
     status = output.rpartition(STATUS)[2].split()[0] if STATUS in output else None

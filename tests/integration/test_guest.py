@@ -11,7 +11,7 @@ def test_links_and_migration_work_on_a_stock_kernel(tmp_path):
         "tests/integration/test_links.py",
         "tests/integration/test_rich_links.py",
     ]
-    argv = [sys.executable, "-B", "-m", "pytest", "-q", "--color=no", "--noconftest", *files]
+    argv = [sys.executable, "-B", "-m", "pytest", "-v", "--color=no", "--noconftest", *files]
     status, console = run_in_guest(argv, tmp_path)
     print(console)
     assert status == 0
