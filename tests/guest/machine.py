@@ -4,6 +4,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 from quiclab import components
@@ -22,10 +23,11 @@ ENVIRONMENT = {
 }
 
 
-def run_in_guest(argv, scratch, limit_s=1800, *, shared=None, is_shown=False):
+def run_in_guest(argv, scratch, limit_s=1800, *, silence_s=None, shared=None, is_shown=False):
     """Returns the command's exit status and the console's output.
 
-    The guest can write in the folder `shared`, which it has as /vagrant.
+    The guest can write in the folder `shared`, which it has as /vagrant. It is ended, with a
+    status of None, once it has printed no line for `silence_s`.
     """
     guest = components.folders()["guest"]
     (modules,) = (guest / "lib" / "modules").iterdir()
@@ -89,7 +91,14 @@ def run_in_guest(argv, scratch, limit_s=1800, *, shared=None, is_shown=False):
         (scratch / "console.log").open("w", buffering=1) as log,
         subprocess.Popen(argv, text=True, errors="replace", **pipes) as console,
     ):
-        for line in console.stdout:
+        while True:
+            watchdog = threading.Timer(silence_s or limit_s, console.terminate)
+            watchdog.daemon = True
+            watchdog.start()
+            line = console.stdout.readline()
+            watchdog.cancel()
+            if not line:
+                break
             output += line
             log.write(line)
             if is_shown:

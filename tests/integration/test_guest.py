@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import warnings
 
 from quiclab import components
 from tests.guest.machine import run_in_guest
@@ -12,7 +13,10 @@ def test_links_and_migration_work_on_a_stock_kernel(tmp_path):
         "tests/integration/test_rich_links.py",
     ]
     argv = [sys.executable, "-B", "-m", "pytest", "-v", "--color=no", "--noconftest", *files]
-    status, console = run_in_guest(argv, tmp_path)
+    status, console = run_in_guest(argv, tmp_path / "first", silence_s=300)
+    if status is None and "FAILED" not in console:  # no verdict either way
+        warnings.warn(f"the guest stalled, and is booted again:\n{console[-500:]}", stacklevel=1)
+        status, console = run_in_guest(argv, tmp_path / "second", silence_s=300)
     print(console)
     assert status == 0
 

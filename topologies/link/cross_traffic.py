@@ -29,8 +29,9 @@ def _send(argv: list[str]) -> int:
     frame = ethernet + header.ljust(mtu, b"\0")
     sender, due = socket.socket(fileno=3), time.monotonic()
     while True:
-        due = max(due, time.monotonic() - 0.05)  # a pause is not made up for by a flood
-        while due <= time.monotonic():
+        now = time.monotonic()
+        due = max(due, now - 0.05)  # a pause is not made up for by a flood
+        while due <= now:
             with suppress(OSError):  # the link is down
                 sender.send(frame, socket.MSG_DONTWAIT)
             due += generator.expovariate(rate_mbit * 125_000 / len(frame))
