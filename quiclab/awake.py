@@ -1,8 +1,9 @@
 """Keeps a virtual machine's cores from going idle while a network is measured.
 
 A hypervisor takes an idle core away, and a busy one gives it back late, which makes packets late.
-So each core gets a loop of naps, of about 50 microseconds, at the idle priority. A loop that
-never naps slows a browser's trial by a quarter, probably as work then waits on the other cores.
+So each core gets a loop at the idle priority, which any other work displaces at once. While two or
+more other threads want to run, it takes the shortest of naps, so that the kernel can move a waiting
+one to its core. Without those, a browser's trial takes a quarter longer.
 """
 
 import os
@@ -19,12 +20,16 @@ _QUOTAS = ("/sys/fs/cgroup/cpu.max", "/sys/fs/cgroup/cpu/cpu.cfs_quota_us")
 # nothing to its CPU time.
 _LOOPS = """
 import os, select
-for core in os.sched_getaffinity(0):
+cores = os.sched_getaffinity(0)
+def is_crowded():
+    return int(os.pread(load, 99, 0).split()[3].split(b'/')[0]) >= len(cores) + 2
+for core in cores:
     if not os.fork():
+        load = os.open('/proc/loadavg', os.O_RDONLY)
         os.sched_setaffinity(0, [core])
         os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
-        while not select.select([0], [], [], 1e-6)[0]:
-            pass
+        while not select.select([0], [], [], 1e-6 * is_crowded())[0]:
+            os.sched_yield()
         break
 """
 
