@@ -95,7 +95,7 @@ def test_ctrl_c_in_the_middle_of_a_fork_is_neither_printed_nor_lost():
     script = """
 import os, signal, sys
 from quiclab.errors import exit_status
-from quiclab.lane import in_lane, process_ids
+from quiclab.lane import in_lane
 signal.signal(signal.SIGINT, signal.default_int_handler)
 press = lambda: signal.raise_signal(signal.SIGINT)
 os.register_at_fork(after_in_parent=press, after_in_child=press)
