@@ -31,9 +31,9 @@ refuse() {
 
 components() {
     local recipe
-    for recipe in "$RECIPES"/*.sh; do
+    for recipe in "$RECIPES"/*/*.sh; do
         recipe=${recipe##*/}
-        [[ $recipe == _* ]] || echo "${recipe%.sh}"
+        echo "${recipe%.sh}"
     done
 }
 
@@ -42,7 +42,7 @@ header() {
     local line
     while read -r line && [[ $line == '#'* ]]; do
         if [[ $line == "# $2: "* ]]; then echo "${line#*: }"; fi
-    done <"$RECIPES/$1.sh"
+    done <"$(printf %s "$RECIPES"/*/"$1".sh)"
 }
 
 # The name carries a digest of the recipe and its sources, so checkouts that differ never share
@@ -50,7 +50,7 @@ header() {
 folder() {
     local inputs digest
     read -ra inputs <<<"$(header "$1" inputs)"
-    digest=$(cd "$ROOT" && cat "$RECIPES"/{_helpers,"$1"}.sh "${inputs[@]}" | sha256sum)
+    digest=$(cd "$ROOT" && cat "$RECIPES"/{_helpers,*/"$1"}.sh "${inputs[@]}" | sha256sum)
     echo "$PREFIX/$1-${digest:0:12}"
 }
 
@@ -78,7 +78,7 @@ install_component() {
         # shellcheck source=/dev/null
         source "$RECIPES/_helpers.sh"
         # shellcheck source=/dev/null
-        source "$RECIPES/$name.sh"
+        source "$RECIPES"/*/"$name".sh
     ) >"$log" 2>&1 </dev/null
     status=$?
     set -e

@@ -5,9 +5,9 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
-from analysis.causes import Cause, cause_of
+from analysis.explain.counters import Cause, cause_of
 from analysis.scores import score_v6
-from quiclab.store import Store, StoredCell, StoredTrial
+from quiclab.engine.store import Store, StoredCell, StoredTrial
 from quiclab.trial import Status
 
 
@@ -17,6 +17,7 @@ class Derived:
 
     causes: dict[str, Cause | None] = field(default_factory=dict)  # by trial
     audit: Counter[str] = field(default_factory=Counter)  # sums over the ok trials
+    quirks: dict[str, list[str]] = field(default_factory=dict)  # by cell
 
 
 _derived: "weakref.WeakKeyDictionary[Store, Derived]" = weakref.WeakKeyDictionary()
@@ -34,6 +35,8 @@ def read_trials(store: Store, cell: StoredCell) -> list[StoredTrial]:
         if trial.trial not in known.causes:
             evidence = store.evidence(trial.trial)
             _add_audit(known.audit, evidence)
+            if "quirks" in evidence:
+                known.quirks[cell.id] = evidence["quirks"]
             is_download = "bodies" in evidence
             series = store.series(trial.trial, "link ", "queue delay") if is_download else {}
             known.causes[trial.trial] = (

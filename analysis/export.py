@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from analysis.derived import read_trials
+from quiclab.engine.folder import replacing
+from quiclab.engine.store import Store
 from quiclab.experiment import CLOSING_COLUMNS, FIXED_COLUMNS
-from quiclab.folder import replacing
-from quiclab.store import Store
 
 if TYPE_CHECKING:
     import pandas
@@ -63,7 +63,7 @@ def write_json(store: Store, path: Path) -> None:
     with replacing(path) as draft, draft.open("w", encoding="utf-8") as file:
         file.write("[")
         for count, row in enumerate(rows(store)):
-            file.write("," * bool(count) + "\n" + json.dumps(row))
+            file.write(("," if count else "") + "\n" + json.dumps(row))
         file.write("\n]\n")
 
 

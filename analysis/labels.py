@@ -1,7 +1,7 @@
 """Words for cells and numbers."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from quiclab import units
 from quiclab.trial import Cell
@@ -50,6 +50,7 @@ def format_interval(interval: Sequence[float] | None) -> str:
 
 
 def is_better_when_lower(metric: str) -> bool:
+    """For a metric that doesn't declare it."""
     return metric.endswith(("_s", "_ms"))
 
 
@@ -66,20 +67,20 @@ def describe(cell: Cell, columns: Iterable[str]) -> str:
     )
 
 
-def varying(cells: Iterable[Cell]) -> list[str]:
-    """The factors with several values. Being unset where it doesn't apply is not a second value."""
+def varying(cells: Iterable[Cell], optional: Collection[str] = ()) -> list[str]:
+    """The factors with several values. Being unset counts as one only for the `optional` ones."""
     seen: dict[str, set[object]] = {}
     for cell in cells:
         for column, value in cell.items():
             values = seen.setdefault(column, set())
-            if len(values) < 2 and value is not None:
+            if len(values) < 2 and (value is not None or column in optional):
                 values.add(value)
     return [column for column, values in seen.items() if len(values) > 1]
 
 
-def distinguishing(cells: Sequence[Cell]) -> list[str]:
+def distinguishing(cells: Sequence[Cell], optional: Collection[str] = ()) -> list[str]:
     """Factors enough to tell all these cells apart."""
-    columns = varying(cells)
+    columns = varying(cells, optional)
 
     def distinct(among: Sequence[str]) -> int:
         return len({tuple(cell.get(column) for column in among) for cell in cells})

@@ -2,14 +2,16 @@
 
 import functools
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from analysis import format1
 from analysis.derived import derived, read_trials
 from analysis.labels import distinguishing
-from analysis.statistics import CONFIDENCE, Summary, summarise_trials
-from quiclab.experiment import Contrast
-from quiclab.store import Store, StoredCell, StoredTrial
+from analysis.stats.medians import CONFIDENCE, Summary, summarise_trials
+from quiclab.engine.store import Store, StoredCell, StoredTrial
+from quiclab.experiment import Contrast, Metric
 from quiclab.trial import Status
 from quiclab.units import counted
 
@@ -19,6 +21,8 @@ class CellResult:
     stored: StoredCell
     trials: list[StoredTrial]
     ignores_loss: bool = False  # in most trials, its sender did not slow down as it should
+    metrics: Mapping[str, Metric] = field(default_factory=dict)  # its experiment's
+    declared_quirks: list[str] | None = None
 
     @property
     def factors(self) -> dict[str, Any]:
@@ -32,7 +36,14 @@ class CellResult:
         return sum(trial.status is status for trial in self.trials)
 
     def summary(self, column: str, confidence: float = CONFIDENCE) -> Summary | None:
-        return summarise_trials(self.trials, column, confidence)
+        return summarise_trials(self.trials, column, confidence, self.metrics.get(column))
+
+    @property
+    def quirks(self) -> list[str]:
+        """What the sender's adapter says that a reader has to know."""
+        return (
+            format1.quirks(self.factors) if self.declared_quirks is None else self.declared_quirks
+        )
 
     def values(self, column: str) -> list[float]:
         """With each time-out at its limit."""
@@ -62,6 +73,7 @@ class ExperimentResult:
     cells: list[CellResult] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # on its replayed sites
     cpu_bound: int = 0  # ok trials in which one thread filled a core
+    unchecked: int = 0  # ok trials that the lab neither checked nor audited
 
     @property
     def metric(self) -> str:
@@ -71,6 +83,22 @@ class ExperimentResult:
     def compared(self) -> list[str]:
         """The metrics for which pairs are compared."""
         return [self.metric, *self.description.get("compared", ())]
+
+    @functools.cached_property
+    def metrics(self) -> dict[str, Metric]:
+        scales, found = self.description.get("scales", {}), {}
+        for column, label in self.description["metrics"].items():
+            better, bounds = scales.get(column, (None, (None, None)))
+            declared = Metric(column, label, better=better, bounds=tuple(bounds))
+            is_silent = declared == Metric(column, label)
+            found[column] = format1.metric(column, label) if is_silent else declared
+        return found
+
+    @functools.cached_property
+    def optional(self) -> set[str]:
+        """The factors for which being unset is a setting, and not a sign that they don't apply."""
+        factors = set(self.description["factors"])
+        return set(self.description.get("optional", factors - format1.CONDITIONAL))
 
     @functools.cached_property
     def contrast(self) -> Contrast:
@@ -83,7 +111,7 @@ class ExperimentResult:
     @functools.cached_property
     def columns(self) -> list[str]:
         """The factors that tell its measured cells apart."""
-        return distinguishing([cell.factors for cell in self.measured])
+        return distinguishing([cell.factors for cell in self.measured], self.optional)
 
 
 @dataclass
@@ -123,14 +151,20 @@ def _site_notes(store: Store, experiment: ExperimentResult) -> list[str]:
 
 def load(store: Store) -> Results:
     experiments = {
-        name: ExperimentResult(name, description, cpu_bound=store.count_cpu_bound(name))
+        name: ExperimentResult(
+            name,
+            description,
+            cpu_bound=store.count_cpu_bound(name),
+            unchecked=store.count_unchecked(name),
+        )
         for name, description in store.experiments().items()
     }
     for cell in store.cells():
         trials = read_trials(store, cell)
         causes = [cause for each in trials if (cause := derived(store).causes.get(each.trial))]
         ignores_loss = 2 * sum(cause.ignores_loss for cause in causes) > len(causes)
-        experiments[cell.experiment].cells.append(CellResult(cell, trials, ignores_loss))
+        experiment, quirks = experiments[cell.experiment], derived(store).quirks.get(cell.id)
+        experiment.cells.append(CellResult(cell, trials, ignores_loss, experiment.metrics, quirks))
     for experiment in experiments.values():
         experiment.notes = _site_notes(store, experiment)
     return Results(list(experiments.values()), store.discarded())

@@ -10,11 +10,11 @@ import sys
 import time
 from pathlib import Path
 
-from analysis import changes
 from analysis.results import load
+from analysis.stats import compare
 from benchmarks.common import QUICLAB, new_folder, verdict
-from experiments.campaigns import run
-from quiclab.store import Store
+from campaigns import run
+from quiclab.engine.store import Store
 
 RESAMPLES = 1000
 
@@ -44,7 +44,7 @@ def false_alarms(folders: list[Path]) -> float:
     for _ in range(RESAMPLES):
         hands = (generator.sample(values, 12) for values in pooled.values())
         alarms += bool(
-            changes.significant([changes.change_in("", "time_s", e[:6], e[6:]) for e in hands])
+            compare.significant([compare.change_in("", "time_s", e[:6], e[6:]) for e in hands])
         )
     return alarms / RESAMPLES
 

@@ -12,12 +12,12 @@ from unittest import mock
 from analysis.derived import derived
 from analysis.results import load
 from benchmarks.common import new_folder, verdict
-from experiments.campaigns import run, settings
-from experiments.campaigns.campaign import Campaign
-from experiments.campaigns.catalogue import find
+from campaigns import run, settings
+from campaigns.campaign import Campaign
+from campaigns.catalogue import find
+from quiclab.engine.scheduler import Observer
+from quiclab.engine.store import Store
 from quiclab.plan import make_plan
-from quiclab.scheduler import Observer
-from quiclab.store import Store
 
 
 def draw(cause: str, generator: random.Random) -> dict[str, Any]:
@@ -71,7 +71,7 @@ def main() -> bool:
 
     flags = {"size": "10KB,2MB", "loss": 0, "runs": 5, "jobs": 1, "report": False}
     watched = run("single_stream", out=folder / "watched", **flags)  # type: ignore[arg-type]
-    with mock.patch("testbed.sampler.Sampler.start"):
+    with mock.patch("testbed.instruments.sampler.Sampler.start"):
         blind = run("single_stream", out=folder / "blind", **flags)  # type: ignore[arg-type]
     first, second = (
         each.groupby(["size_bytes", "protocol"]).time_s.median() for each in (watched, blind)

@@ -1,12 +1,18 @@
 """How often the 95 % intervals hold the true value, by simulation. It needs no root."""
 
+import itertools
 import math
 import random
+import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
-from analysis.statistics import LEAST_RUNS, STOP_CONFIDENCE, Summary, is_narrow, ratio, summarise
+from analysis.report.findings import findings
+from analysis.results import CellResult, ExperimentResult
+from analysis.stats.medians import LEAST_RUNS, STOP_CONFIDENCE, Summary, is_narrow, ratio, summarise
 from benchmarks.common import verdict
+from quiclab.engine.store import StoredCell, StoredTrial
+from quiclab.trial import Status
 
 Draw = Callable[[random.Random], float]
 LIMIT = 1000.0  # a draw of this is a time-out
@@ -24,6 +30,19 @@ SHAPES: dict[str, Draw] = {
 }
 # (at most so many runs, precision in per cent)
 DESIGNS = [(5, None), (6, None), (10, None), (30, None), (30, 5.0), (30, 10.0)]
+# (runs, values of another factor, protocols). With one protocol, a report opens with medians.
+REPORTS = [
+    *(
+        (runs, sites, ("h2", "h3"))
+        for runs, sites in ((5, 1), (5, 12), (5, 100), (6, 50), (10, 12))
+    ),
+    *((runs, 6, ("h3",)) for runs in (5, 10)),
+]
+
+
+def two_humps(source: random.Random) -> float:
+    """The hardest case: its median, 1, lies in the gap."""
+    return source.choice((0.7, 1.4)) * source.uniform(0.99, 1.01)
 
 
 def sample(draw: Draw, source: random.Random, runs: int, precision_pct: float | None) -> Summary:
@@ -56,6 +75,28 @@ def coverage(
     return medians / repeats, ratios / repeats
 
 
+def false_findings(
+    draw: Draw, runs: int, sites: int, protocols: Sequence[str], repeats: int
+) -> float:
+    """The share of reports on cells that are all alike whose opening says something false."""
+    source, false = random.Random(1), 0
+    description = {"factors": {"protocol": "", "site": ""}, "metrics": {"time_s": ""}}
+    for _ in range(repeats):
+        experiment = ExperimentResult("", description)
+        for site, protocol in itertools.product(range(sites), protocols):
+            stored = StoredCell("", "", {"protocol": protocol, "site": site}, runs, None)
+            experiment.cells.append(CellResult(stored, [_trial(draw(source)) for _ in range(runs)]))
+        text = " ".join(findings(experiment))
+        intervals = re.findall(r"\(([\d.]+) to ([\d.]+)\)", text)
+        false += any(not float(low) <= 1 <= float(high) for low, high in intervals)
+    return false / repeats
+
+
+def _trial(time_s: float) -> StoredTrial:
+    status = Status.FAILED if time_s == LIMIT else Status.OK
+    return StoredTrial("", "", 0, 0, status, "", time_s == LIMIT, 1, "", 0, {"time_s": time_s})
+
+
 def main() -> bool:
     met = []
     for runs, precision_pct in DESIGNS:
@@ -67,6 +108,16 @@ def main() -> bool:
             worst = min(shares, key=lambda name: shares[name][index])
             text = f"{design}, {what}: at worst {shares[worst][index]:.1%} ({worst})"
             met.append(verdict(text, shares[worst][index] >= 0.93))
+    for runs, sites, protocols in REPORTS:
+        rates = {
+            name: false_findings(draw, runs, sites, protocols, 500)
+            for name, draw in (SHAPES | {"two equal humps": two_humps}).items()
+        }
+        worst = max(rates, key=rates.__getitem__)
+        text = f"opening findings, {runs} runs, {sites} x {len(protocols)} cells: "
+        met.append(
+            verdict(f"{text}at worst {rates[worst]:.1%} false ({worst})", rates[worst] <= 0.05)
+        )
     return all(met)
 
 

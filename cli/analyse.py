@@ -3,18 +3,18 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from analysis import changes
 from analysis.export import WRITERS, write_trials_csv
 from analysis.labels import format_number
+from analysis.report.tables import Table
 from analysis.results import load
-from analysis.tables import Table
+from analysis.stats import compare as changes
 from cli import display
 from cli.flags import Parser
 from quiclab import units
+from quiclab.engine.folder import STORE, require_writable
+from quiclab.engine.store import Store
 from quiclab.errors import BadInput
 from quiclab.experiment import parse_flag
-from quiclab.folder import STORE, require_writable
-from quiclab.store import Store
 
 
 def report(arguments: Sequence[str]) -> int:
@@ -25,7 +25,9 @@ def report(arguments: Sequence[str]) -> int:
     folder = parser.read(arguments)[0].folder
     with Store(folder) as store:
         require_writable(folder)
-        from analysis.report import write_report  # slow to load, so only once the folder is good
+        from analysis.report.page import (
+            write_report,  # slow to load, so only once the folder is good
+        )
 
         write_trials_csv(store)
         results = load(store)
@@ -89,7 +91,7 @@ def compare(arguments: Sequence[str]) -> int:
         display.show_tables(
             [Table("changes", ["cell", "metric", "A", "B", "change"], rows)], len(rows)
         )
-    skipped = f"; {found.skipped} more lack a twin or enough runs" * bool(found.skipped)
+    skipped = f"; {found.skipped} more lack a twin or enough runs" if found.skipped else ""
     print(
         f"{len({each.cell for each in found.changes})} of {found.compared} cells changed{skipped}."
     )

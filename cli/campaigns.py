@@ -3,18 +3,18 @@
 import dataclasses
 from collections.abc import Sequence
 
+from analysis.report.tables import Table
 from analysis.results import Results, load
-from analysis.tables import Table
+from campaigns import claims as published
+from campaigns import settings
+from campaigns.campaign import Campaign
+from campaigns.catalogue import find
+from campaigns.crossover import Search
 from cli import display
 from cli.measure import fill, measuring_parser
-from experiments.campaigns import claims as published
-from experiments.campaigns import settings
-from experiments.campaigns.campaign import Campaign
-from experiments.campaigns.catalogue import find
-from experiments.campaigns.crossover import Search
+from quiclab.engine.store import Store
 from quiclab.experiment import parse_flag
 from quiclab.plan import Request
-from quiclab.store import Store
 
 
 def claims(arguments: Sequence[str]) -> int:
@@ -55,6 +55,7 @@ def crossover(arguments: Sequence[str]) -> int:
     first = Campaign(
         "crossover", [search.request([search.low, search.high])], settings.run_settings(texts)
     )
+    first.warn_of_idle_flags()
     if parsed.dry_run:
         display.show_plan(first)
         print("Those are the two ends; up to nine values between them follow.")

@@ -4,11 +4,11 @@ import socket
 from collections.abc import Sequence
 from pathlib import Path
 
+from campaigns import settings
+from campaigns.cluster import load_dask, nodes
+from campaigns.cluster.access import FILES, PORT, Access, make_certificates
 from cli.flags import Parser
-from experiments.campaigns import settings
-from experiments.campaigns.cluster import load_dask, nodes
-from experiments.campaigns.cluster.access import FILES, PORT, Access, make_certificates
-from quiclab.lane import require_root
+from quiclab.engine.lane import require_root
 
 
 def certificates(arguments: Sequence[str]) -> int:

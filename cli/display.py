@@ -10,14 +10,15 @@ from rich import box
 from rich.console import Console
 from rich.table import Table as RichTable
 
-from analysis import tables
-from analysis.caveats import caveats
 from analysis.labels import format_value
+from analysis.report import tables
+from analysis.report.caveats import caveats
 from analysis.results import Results
-from quiclab import admission, units
+from quiclab import units
+from quiclab.engine import admission
 
 if TYPE_CHECKING:
-    from experiments.campaigns.campaign import Campaign
+    from campaigns.campaign import Campaign
 
 _MOST_ROWS = 40
 _MOST_VALUES = 20
@@ -31,13 +32,15 @@ def show_plan(campaign: "Campaign") -> None:
             values = dict.fromkeys(each.values[index] for each in cells)
             shown = [format_value(factor.column, value) for value in values if value is not None]
             if shown:
-                more = f", and {len(shown) - _MOST_VALUES} more" * (len(shown) > _MOST_VALUES)
+                more = (
+                    f", and {len(shown) - _MOST_VALUES} more" if len(shown) > _MOST_VALUES else ""
+                )
                 print(f"  --{factor.name:18}{', '.join(shown[:_MOST_VALUES])}{more}")
         for reason, count in Counter(each.unsupported for each in cells).items():
             if reason:
                 print(f"  unsupported in {units.counted(count, 'cell')}: {reason}")
     trials = units.counted(sum(each.runs for each in campaign.supported), "trial")
-    at_most = "at most " * any(each.precision_pct for each in campaign.supported)
+    at_most = "at most " if any(each.precision_pct for each in campaign.supported) else ""
     duration = units.format_duration(campaign.estimate_s())
     print(f"{at_most}{trials} to run, in roughly {duration} on {admission.cores()} cores")
 

@@ -3,13 +3,14 @@
 import shlex
 from collections.abc import Callable, Mapping, Sequence
 
+from campaigns import settings
 from cli.flags import Parser
-from experiments.campaigns import settings
-from quiclab import folder
+from quiclab.engine import folder
+from quiclab.engine.lane import KEPT, in_lane, require_root
 from quiclab.errors import BadInput, Unsupported
-from quiclab.lane import KEPT, in_lane, require_root
 from quiclab.trial import Trial
-from testbed import interactive, machine, own_files, planning
+from testbed import machine, planning, user_files
+from testbed.tools import interactive
 
 _SETTINGS = {name: settings.PER_RUN[name] for name in ("seed", "link", "capture", "program")} | {
     "out": settings.Setting(str, "DIR", "keep configurations, logs and captures here")
@@ -69,7 +70,7 @@ def _in_lab(texts: Mapping[str, str], no_setup: bool, work: Callable[[Trial], in
     if chosen.out:
         folder.require_writable(chosen.out)
     options, _ = machine.prepare(options, programs, not no_setup)
-    own_files.check([cell], options)
+    user_files.check([cell], options)
     machine.warn_of_rates(options, [cell])
 
     def work_and_keep() -> int:

@@ -8,7 +8,7 @@ from quiclab.errors import BadInput, suggest
 from quiclab.experiment import Factor
 
 if TYPE_CHECKING:  # the commands that only read results must not need Mininet
-    from experiments.campaigns.settings import Setting
+    from campaigns.settings import Setting
 
 
 class Parser(argparse.ArgumentParser):
@@ -23,19 +23,19 @@ class Parser(argparse.ArgumentParser):
 
     def add_settings(self, settings: Mapping[str, "Setting"]) -> None:
         for name, setting in settings.items():
-            self._add_text(self, name, setting.metavar, setting.help)
+            self._add_text(self, name, setting.metavar, setting.help, setting.bare)
 
     def add_factors(self, factors: Iterable[Factor], title: str) -> None:
         group = self.add_argument_group(title)
         for factor in factors:
             about = f"{factor.help} ({factor.default})" if factor.default else factor.help
-            optional_value = {"nargs": "?", "const": factor.bare} if factor.bare else {}
-            self._add_text(group, factor.name, "X", about, **optional_value)
+            self._add_text(group, factor.name, "X", about, factor.bare)
 
     def add_no_setup(self) -> None:
         self.add_argument("--no-setup", action="store_true", help="refuse to install anything")
 
-    def _add_text(self, group: Any, name: str, metavar: str, about: str, **more: Any) -> None:
+    def _add_text(self, group: Any, name: str, metavar: str, about: str, bare: str | None) -> None:
+        more = {"nargs": "?", "const": bare} if bare else {}
         about = about.replace("%", "%%")
         group.add_argument(
             f"--{name}", dest=name, action="append", metavar=metavar, help=about, **more

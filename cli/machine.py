@@ -4,13 +4,15 @@ import os
 import platform
 from collections.abc import Sequence
 
+from campaigns import settings
 from cli.flags import Parser
-from experiments.campaigns import settings
-from quiclab import admission, components
+from quiclab import components
+from quiclab.engine import admission
+from quiclab.engine.lane import in_lane, require_root
 from quiclab.errors import LabError
-from quiclab.lane import in_lane, require_root
 from quiclab.process import Priority, prioritise
-from testbed import calibration, machine
+from testbed import machine
+from testbed.tools import calibration
 from topologies import kernel
 
 
@@ -44,7 +46,10 @@ def doctor(arguments: Sequence[str]) -> int:
         return 0
     netem, tap = kernel.netem_obstacle(), kernel.tap_obstacle()
     _show("netem link", f"no: {netem}" if netem else "yes; --link auto takes it")
-    _show("userspace link", f"no: {tap}" if tap else "yes" + "; --link auto takes it" * bool(netem))
+    _show(
+        "userspace link",
+        f"no: {tap}" if tap else "yes" + ("; --link auto takes it" if netem else ""),
+    )
     _show("switch datapath", "userspace" if kernel.datapath_obstacle() else "kernel")
     return 1 if netem and tap else 0
 

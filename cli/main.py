@@ -6,7 +6,7 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from quiclab import __version__
+from quiclab import __version__, per_run
 from quiclab.errors import BadInput, exit_status, suggest
 
 # name -> (module in cli, function, what it does)
@@ -44,7 +44,8 @@ def dispatch(arguments: Sequence[str]) -> int:
     if arguments[0] not in COMMANDS:
         raise BadInput(f"{arguments[0]} is not a command; {suggest(arguments[0], COMMANDS)}")
     module, function, _ = COMMANDS[arguments[0]]
-    status: int = getattr(importlib.import_module(f"cli.{module}"), function)(arguments[1:])
+    with per_run.scope():
+        status: int = getattr(importlib.import_module(f"cli.{module}"), function)(arguments[1:])
     return status
 
 

@@ -8,16 +8,16 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
+from campaigns import settings, sweep_file
+from campaigns.campaign import Campaign
+from campaigns.catalogue import find
 from cli import display
 from cli.flags import Parser
 from cli.progress import progress
 from experiments import NAMES
-from experiments.campaigns import settings, sweep_file
-from experiments.campaigns.campaign import Campaign
-from experiments.campaigns.catalogue import find
 from quiclab import components
+from quiclab.engine.folder import STORE
 from quiclab.errors import BadInput, LabError
-from quiclab.folder import STORE
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -70,6 +70,7 @@ def measuring_parser(command: str, description: str) -> Parser:
 
 
 def _carry_out(campaign: Campaign, parsed: argparse.Namespace, words: list[str]) -> int:
+    campaign.warn_of_idle_flags()
     if parsed.dry_run:
         display.show_plan(campaign)
         return 0

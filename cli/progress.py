@@ -9,9 +9,9 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from analysis.labels import describe, varying
-from experiments.campaigns.campaign import Campaign
+from campaigns.campaign import Campaign
+from quiclab.engine.scheduler import Observer
 from quiclab.plan import PlannedCell
-from quiclab.scheduler import Observer
 from quiclab.trial import Status, Trial
 from quiclab.units import counted
 

@@ -6,9 +6,9 @@ from cli.flags import Parser
 from hosts.content.sites import library
 from hosts.content.sites.sources import import_site
 from quiclab import units
+from quiclab.engine.folder import require_writable
 from quiclab.errors import BadInput
 from quiclab.experiment import parse_flag
-from quiclab.folder import require_writable
 
 
 def import_(arguments: Sequence[str]) -> int:

@@ -1,5 +1,7 @@
 """One short script per question. Each defines EXPERIMENT."""
 
+import quiclab  # noqa: F401 (for the import paths of earlier releases)
+
 NAMES = (
     "migration",
     "single_stream",

@@ -9,7 +9,8 @@ import dataclasses
 
 from quiclab.experiment import Experiment, Factor, Figure, Preset
 from quiclab.trial import Cell
-from testbed import flows, links, sharing, video
+from testbed.network import flows, links
+from testbed.workloads import fairness, video
 
 FLOWS = Factor(
     "flows",
@@ -23,9 +24,9 @@ DURATION = Factor("duration", "duration_s", video.length_s, "60", "seconds until
 
 def _for_video_flows(factor: Factor) -> Factor:
     def applies(cell: Cell) -> bool:
-        return sharing.has_video(cell) and (not factor.applies or factor.applies(cell))
+        return fairness.has_video(cell) and (not factor.applies or factor.applies(cell))
 
-    return dataclasses.replace(factor, applies=applies)
+    return dataclasses.replace(factor, applies=applies, needs="a flow with :video")
 
 
 EXPERIMENT = Experiment(
@@ -38,8 +39,8 @@ EXPERIMENT = Experiment(
         *(_for_video_flows(each) for each in video.PLAYING if each.name != "duration"),
     ],
     presets={"demo": Preset([{"flows": "h2+h3,h2:cubic+h2:bbr", "duration": "40"}], runs=5)},
-    trial=sharing.share_link,
-    metrics=sharing.METRICS,
+    trial=fairness.share_link,
+    metrics=fairness.METRICS,
     figures=[
         Figure(
             "goodput",
@@ -54,8 +55,8 @@ EXPERIMENT = Experiment(
         ),
     ],
     table=["flow1_share_pct", "link_use_pct", "queue_delay_ms", "total_goodput_mbit"],
-    check=sharing.check,
-    prepare=sharing.prepare,
-    programs=sharing.programs,
-    cost=sharing.cost,
+    check=fairness.check,
+    prepare=fairness.prepare,
+    programs=fairness.programs,
+    cost=fairness.cost,
 )

@@ -7,11 +7,12 @@ if __name__ == "__main__":
 
 import dataclasses
 
+from hosts import browser
 from hosts.content.sites import library
 from quiclab.errors import TrialFailed, Unsupported
 from quiclab.experiment import Experiment, Factor, Figure, Metric, Preset
 from quiclab.trial import Cell, Cost, Trial
-from testbed import pages
+from testbed.workloads import page
 
 FORM_FACTOR = Factor.among(
     "form-factor", ("mobile", "desktop"), "mobile", "Lighthouse's screen and scoring curves"
@@ -29,18 +30,18 @@ def audit(trial: Trial) -> None:
         raise Unsupported("a recording without bodies shows Lighthouse nothing")
     limit_ms = 1000 * (trial.options.timeout_s + 2 * QUIET_S)  # the trial's own comes first
     job = {"form_factor": trial.cell["form_factor"], "limit_ms": limit_ms, "wait_s": QUIET_S}
-    result = pages.load_page(trial, "lighthouse.mjs", **job)
+    result = page.load_page(trial, "lighthouse.mjs", **job)
     if result.get("score") is None:
         raise TrialFailed("Lighthouse gave no score; client/lighthouse.json says why")
     trial.record(
         score=100 * result["score"],
-        tti_s=pages.seconds(result, "tti"),
-        tbt_s=pages.seconds(result, "tbt"),
+        tti_s=page.seconds(result, "tti"),
+        tbt_s=page.seconds(result, "tbt"),
     )
 
 
 def cost(cell: Cell) -> Cost:
-    load = pages.cost(cell)
+    load = page.cost(cell)
     return dataclasses.replace(
         load, measured_s=load.measured_s + QUIET_S, setup_cpu_s=load.setup_cpu_s + 2
     )
@@ -49,7 +50,7 @@ def cost(cell: Cell) -> Cost:
 EXPERIMENT = Experiment(
     name="lighthouse",
     summary="How does Lighthouse score a page?",
-    factors=[*pages.FACTORS, FORM_FACTOR],
+    factors=[*page.FACTORS, FORM_FACTOR],
     presets={
         "demo": Preset([{**PATH, "delay-down": "321.5", "loss-down": "1.4"}], runs=6),
         "paper": Preset(
@@ -66,11 +67,11 @@ EXPERIMENT = Experiment(
     },
     trial=audit,
     metrics=[
-        Metric("score", "Lighthouse 12's performance score"),
-        Metric("score_v6", "Lighthouse 6's performance score"),  # derived on reading
-        Metric("tti_s", "Time to Interactive (s)"),
-        Metric("tbt_s", "Total Blocking Time (s)"),
-        *pages.METRICS,
+        Metric.gain("score", "Lighthouse 12's performance score", 100),
+        Metric.gain("score_v6", "Lighthouse 6's performance score", 100),  # derived on reading
+        Metric.cost("tti_s", "Time to Interactive (s)"),
+        Metric.cost("tbt_s", "Total Blocking Time (s)"),
+        *page.METRICS,
     ],
     figures=[
         *(
@@ -90,12 +91,13 @@ EXPERIMENT = Experiment(
                 ("lcp_s", "LCP"),
             )
         ),
-        *pages.FIGURES,
+        *page.FIGURES,
     ],
     table=["fcp_s", "speed_index_s", "lcp_s", "tti_s", "tbt_s", "cls"],
     compared=["speed_index_s", "lcp_s"],
-    check=pages.check,
-    prepare=pages.prepare,
-    programs=pages.programs,
+    check=page.check,
+    prepare=page.prepare,
+    programs=lambda cell: [*page.programs(cell), browser.LIGHTHOUSE],
+    lasts_s=lambda cell: QUIET_S,
     cost=cost,
 )

@@ -5,20 +5,19 @@ if __name__ == "__main__":
 
     launch(__file__)
 
-from hosts.clients import CLIENTS
 from quiclab.experiment import Experiment, Figure, Per, Preset
 from quiclab.trial import Trial
-from testbed import factors, handover, planning
+from testbed import factors, planning
 from testbed.lab import Lab
+from testbed.network import handover
+from testbed.workloads import migration
 
-PROTOCOL = Per(
-    "client", {name: "h3" for name in CLIENTS if "h2" not in CLIENTS[name].protocols}, "h2"
-)
+PROTOCOL = Per("client", factors.ByClient(lambda each: "h2" if "h2" in each.protocols else "h3"))
 
 
 def migrate(trial: Trial) -> None:
     with Lab(trial) as lab:
-        handover.download_while_moving(lab)
+        migration.download_while_moving(lab)
 
 
 EXPERIMENT = Experiment(
@@ -33,14 +32,14 @@ EXPERIMENT = Experiment(
         ),
     },
     trial=migrate,
-    metrics=[*factors.DOWNLOAD_METRICS, *handover.METRICS],
+    metrics=[*factors.DOWNLOAD_METRICS, *migration.METRICS],
     figures=[
         Figure("time", "Download time by client and case", "points", y="time_s", x="handover"),
         factors.PROGRESS_FIGURE,
         Figure("stall", "The longest gap in data", "points", y="stall_s", x="handover"),
     ],
     table=["stall_s", "connections", "refetched_bytes", "outage_s", "restart_s"],
-    check=handover.check_handover,
+    check=migration.check_handover,
     programs=planning.download_programs,
     cost=planning.download_cost,
 )

@@ -11,8 +11,8 @@ from quiclab import units
 from quiclab.experiment import Experiment, Factor, Figure, Metric, Preset
 from quiclab.trial import Trial
 from testbed import factors, planning
-from testbed.download import download
 from testbed.lab import Lab
+from testbed.workloads.download import download
 
 # Servers allow a connection 100 streams or a few more.
 STREAMS = Factor("streams", "streams", units.whole(1, 100), "20", "files, each of --size")
@@ -40,8 +40,8 @@ EXPERIMENT = Experiment(
     trial=fetch_all,
     metrics=[
         *factors.DOWNLOAD_METRICS,
-        Metric("first_stream_s", "Time until the first file is whole (s)"),
-        Metric("median_stream_s", "Time until half of the files are whole (s)"),
+        Metric.cost("first_stream_s", "Time until the first file is whole (s)"),
+        Metric.cost("median_stream_s", "Time until half of the files are whole (s)"),
     ],
     figures=[
         Figure("time", "Time until the slowest stream ends", "points", y="time_s", x="loss_pct"),

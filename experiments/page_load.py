@@ -8,24 +8,28 @@ if __name__ == "__main__":
 from hosts.content.sites.catalogue import STAND_INS
 from quiclab.experiment import Experiment, Figure, Metric, Preset
 from quiclab.trial import Trial
-from testbed import factors, pages
+from testbed import factors
+from testbed.workloads import page
 
 
 def load(trial: Trial) -> None:
-    result = pages.load_page(trial, "page.mjs")
-    trial.record(load_s=pages.seconds(result, "load"))
+    result = page.load_page(trial, "page.mjs")
+    trial.record(load_s=page.seconds(result, "load"))
 
 
 EXPERIMENT = Experiment(
     name="page_load",
     summary="How soon does a visitor see a page?",
-    factors=pages.FACTORS,
+    factors=page.FACTORS,
     presets={
         "demo": Preset([{"site": "blog,forum", "loss": "2"}], runs=6),
         "paper": Preset([{"site": ",".join(STAND_INS), **factors.LIU_PATHS}], runs=10),
     },
     trial=load,
-    metrics=[Metric("load_s", "Time until the load event (s)", ends_trial=True), *pages.METRICS],
+    metrics=[
+        Metric.cost("load_s", "Time until the load event (s)", ends_trial=True),
+        *page.METRICS,
+    ],
     figures=[
         Figure(
             "speed-index",
@@ -36,12 +40,12 @@ EXPERIMENT = Experiment(
             bands=(3.4, 5.8),
         ),
         Figure("load", "Load time", "points", y="load_s", x="site"),
-        *pages.FIGURES,
+        *page.FIGURES,
     ],
     table=["speed_index_s", "requests", "connections", "fcp_s", "lcp_s", "cls", "body_bytes"],
     compared=["speed_index_s"],
-    check=pages.check,
-    prepare=pages.prepare,
-    programs=pages.programs,
-    cost=pages.cost,
+    check=page.check,
+    prepare=page.prepare,
+    programs=page.programs,
+    cost=page.cost,
 )

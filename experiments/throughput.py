@@ -9,9 +9,9 @@ from quiclab import units
 from quiclab.experiment import Experiment, Factor, Figure, Metric, Preset
 from quiclab.trial import Trial
 from testbed import factors, planning
-from testbed.download import download
 from testbed.lab import Lab
 from testbed.series import goodput_mbit
+from testbed.workloads.download import download
 
 CLIENTS = {"protocol": factors.EACH_CLIENTS_PROTOCOLS}
 SAIF = {"size": "25MB", "rate": "2.53", "delay": "21.5", "stack": "published", "study": "saif"}
@@ -43,7 +43,7 @@ EXPERIMENT = Experiment(
         "paper": Preset([CLIENTS | SAIF], runs=5),
     },
     trial=fetch,
-    metrics=[*factors.DOWNLOAD_METRICS, Metric("peak_mbit", "Peak goodput (Mbit/s)")],
+    metrics=[*factors.DOWNLOAD_METRICS, Metric.gain("peak_mbit", "Peak goodput (Mbit/s)")],
     figures=[
         Figure(
             "goodput",

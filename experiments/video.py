@@ -6,7 +6,8 @@ if __name__ == "__main__":
     launch(__file__)
 
 from quiclab.experiment import Experiment, Figure, Preset
-from testbed import factors, video
+from testbed import factors
+from testbed.workloads import video
 
 STUDY = factors.GALLIGAN_PATH | {"duration": "596", "segment": "2,4,10"}
 AXES = {

@@ -10,4 +10,4 @@ AIOQUIC = Program("python", "python", "python", replaceable=False)
 
 def log_flags(serving: Serving) -> list[Word]:
     kept: list[Word] = ["--qlog", serving.folder] if serving.qlog else []
-    return [*kept, *["--totals"] * serving.qlog_totals]
+    return [*kept, *(["--totals"] if serving.qlog_totals else [])]

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from hosts.content.certificates import Certificates
-from quiclab.lane import TEMPORARY
+from quiclab.engine.lane import TEMPORARY
 from quiclab.process import Command, Word
 from quiclab.programs import Program
 
@@ -32,7 +32,7 @@ class Fetch:
     migrate: bool = True
     session: Path | None = None  # resume from this file if it exists, and save to it
     qlog: bool = False
-    shows_headers: bool = False  # curl puts the response's in its log
+    shows_headers: bool = False  # in its log, if it can
 
     def url(self, path: str) -> str:
         return f"https://{self.host}{path}"
@@ -62,6 +62,8 @@ class Client(ABC):
     survives_handover: ClassVar[bool] = True  # by one of these two ways
     first_packet_bytes: ClassVar[int] = 1200  # over QUIC; a tunnel has to hold them
     is_browser: ClassVar[bool] = False  # whose many threads wait for one another
+    shows_responses: ClassVar[bool] = False  # in its log, given `shows_headers`
+    needs_fresh_connection_id: ClassVar[bool] = False  # for each move
     # Guesses, for the scheduler.
     start_cpu_s: ClassVar[float] = 0.02
     cpu_s_per_mb: ClassVar[float] = 0.01
@@ -74,6 +76,10 @@ class Client(ABC):
     def gives_up(self, protocol: str) -> bool:
         """Whether it obeys `give_up_s`. If not, the lab ends it after that long."""
         return True
+
+    def shown_response(self, output: str) -> tuple[str, int] | None:
+        """The protocol and status of the last response in its log."""
+        return None
 
     def early_data_accepted(self, output: str) -> bool:
         return EARLY_DATA_ACCEPTED in output

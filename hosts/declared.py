@@ -13,9 +13,10 @@ from hosts.client import Client, Fetch
 from hosts.clients import CLIENTS
 from hosts.server import Server, Serving
 from hosts.servers import SERVERS
-from hosts.stacks import Stack
+from hosts.stacks import MATCHED, Stack
+from quiclab import per_run
+from quiclab.engine.lane import SCRATCH
 from quiclab.errors import BadInput, suggest
-from quiclab.lane import SCRATCH
 from quiclab.process import Command
 from quiclab.programs import Program
 
@@ -74,10 +75,8 @@ class Declaration:
             for e in arguments
         ]
         like = keys.get("like")
-        if like is not None and (
-            not isinstance(like, str) or like not in _BUILT_IN[kind] or like == "aioquic"
-        ):
-            others = [each for each in _BUILT_IN[kind] if each != "aioquic"]
+        others = [each for each, one in _BUILT_IN[kind].items() if _program_of(one).replaceable]
+        if like is not None and like not in others:
             raise BadInput(f"{kind} {name}: like {like}? {suggest(str(like), others)}")
         listed = keys.get("protocols", "h3")
         protocols = tuple(
@@ -212,13 +211,18 @@ class _DeclaredServer(Server):
         return Command([binary, *words])
 
 
+def _program_of(adapter: Client | Server) -> Program:
+    return adapter.program if isinstance(adapter, Client) else adapter.program(MATCHED)
+
+
 def _with_other_binary(declaration: Declaration) -> Any:
     adapter = copy.copy(_BUILT_IN[declaration.kind][str(declaration.like)])
+    program = replace(declaration.program, version_flags=_program_of(adapter).version_flags)
     if declaration.kind == "client":
-        adapter.program = replace(declaration.program, version_flags=adapter.program.version_flags)
+        adapter.program = program
     else:
-        flags = adapter.program(Stack("", old_nginx=False, large_buffers=True)).version_flags
-        adapter.program = lambda stack: replace(declaration.program, version_flags=flags)
+        adapter.program = lambda stack: program
+        adapter.quirks = lambda stack: ()  # which are our version's
         adapter.quic_ccs = lambda stack: (declaration.cc,)
     return adapter
 
@@ -238,3 +242,6 @@ def register(declarations: tuple[Declaration, ...]) -> None:
             else _DeclaredServer
         )
         registries[each.kind][each.name] = make(each)
+
+
+per_run.on_reset(lambda: register(()))

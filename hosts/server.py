@@ -20,6 +20,23 @@ _PROTOCOLS = {"HTTP/1.1": "h1", "HTTP/2": "h2", "HTTP/3": "h3"}
 
 
 @dataclass(frozen=True)
+class Content:
+    """What the servers offer, beside the files that a trial publishes."""
+
+    folder: Path | None = None
+    replay: Replay | None = None
+
+    @property
+    def files(self) -> Path | None:
+        return self.replay.site.folder / "bodies" if self.replay else self.folder
+
+    @property
+    def addresses(self) -> list[str]:
+        """At which the host that answers the client is to be reached, beside its own."""
+        return list(self.replay.addresses.values()) if self.replay else []
+
+
+@dataclass(frozen=True)
 class Serving:
     """What a server is asked to do. It listens on port 443, and logs to access.log in `folder`."""
 
@@ -48,6 +65,7 @@ class LoggedRequest:
     protocol: str
     status: int
     resource: str = ""  # of a replayed site: its number, and /inexact if the query differed
+    body_bytes: int = 0  # that it sent, if it replays a site
 
 
 class Server(ABC):
@@ -55,6 +73,16 @@ class Server(ABC):
     has_log: bool = True  # of its requests
     has_stream_buffer: ClassVar[bool] = False
     accepts_early_data: ClassVar[bool] = True  # over QUIC
+    takes_configuration: ClassVar[bool] = False  # a user's own, or further directives
+    replays_sites: ClassVar[bool] = False
+    serves_subfolders: ClassVar[bool] = True  # and ranges
+    sets_packet_size: ClassVar[bool] = False
+    sums_qlog: ClassVar[bool] = False  # and leaves the totals in its folder when it is stopped
+    replaces_connection_ids: ClassVar[bool] = True  # soon enough for a client's next move
+    # For one that ends a tunnel:
+    has_tunnel_queue: ClassVar[bool] = False  # whose size and order can be set, and that reports
+    stream_mode_obstacle: ClassVar[str | None] = None
+    cpu_s_per_mb: ClassVar[float] = 0.0  # a guess, for the scheduler
 
     @abstractmethod
     def program(self, stack: Stack) -> Program: ...
@@ -67,6 +95,18 @@ class Server(ABC):
     def command(self, binary: Path, serving: Serving) -> Command:
         """Writes the configuration, and says how to start it."""
 
+    def stream_limit_bytes(self, stack: Stack) -> int | None:
+        """The most that an h3 stream can have in flight in this stack, if that is little."""
+        return None
+
+    def quirks(self, stack: Stack) -> tuple[str, ...]:
+        """What a report has to warn of when it is the sender, by the names in its caveats."""
+        return ()
+
+    def refusal(self, binary: Path, serving: Serving) -> str | None:
+        """In a lane: why it would not start with the user's configuration."""
+        return None
+
     def parse_entry(self, entry: Mapping[str, Any]) -> tuple[str, str, int]:
         return entry["path"], entry["protocol"], entry["status"]
 
@@ -78,7 +118,8 @@ class Server(ABC):
         for entry in map(json.loads, lines):
             path, protocol, status = self.parse_entry(entry)
             protocol = _PROTOCOLS.get(protocol.removesuffix(".0"), protocol)
-            requests.append(LoggedRequest(path, protocol, int(status), entry.get("resource", "")))
+            more = entry.get("resource", ""), int(entry.get("body_bytes", 0))
+            requests.append(LoggedRequest(path, protocol, int(status), *more))
         return requests
 
 

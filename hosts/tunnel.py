@@ -32,4 +32,9 @@ class Tunnel:
     def flags(self) -> list[Word]:
         """For both of our programs."""
         flags: list[Word] = ["--cc", self.cc, "--packet-bytes", self.packet_bytes]
-        return [*flags, "--buffer-bytes", self.buffer_bytes, *["--fixed-order"] * self.fixed_order]
+        return [
+            *flags,
+            "--buffer-bytes",
+            self.buffer_bytes,
+            *(["--fixed-order"] if self.fixed_order else []),
+        ]

@@ -1,4 +1,10 @@
-"""The engine: experiments, plans, lanes and the store. It knows no protocol."""
+"""Is HTTP/3 faster here, by how much, and why? `run`, `sweep` and `load` are the way in."""
 
-# The launcher imports this package with the system's bare Python, so it imports nothing.
-__version__ = "0.1.0"
+# The launcher imports this package with the system's bare Python, so it needs no library.
+from quiclab import released
+from quiclab.api import load, run, sweep
+
+__all__ = ["load", "run", "sweep"]
+__version__ = "0.2.0"
+
+released.install()

@@ -32,6 +32,10 @@ class TimedOut(TrialFailed):
     """The trial reached its time limit, so its time is a lower bound."""
 
 
+class Misplanned(Exception):
+    """The plan left the trial nothing to measure. No program failed, and no repeat would help."""
+
+
 def exit_status(work: Callable[[], int]) -> int:
     """Runs a whole command, and turns what a user can expect to meet into a line and a status."""
     try:

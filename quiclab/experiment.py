@@ -28,6 +28,10 @@ class Factor:
     refines: str | None = None  # giving that factor also drops a preset's values for this one
     # For each value, what it stands for in other factors, unless the user gives those.
     implies: Mapping[str, Mapping[str, str]] = field(default_factory=dict, hash=False)
+    # For the warning about a flag that changes nothing:
+    matters: Callable[[Cell], bool] | None = None  # where it doesn't, it is set but has no effect
+    needs: str = ""  # what it takes to have one
+    warns_of_any_cell: bool = False  # even if others use it, since their comparison is then unfair
 
     @classmethod
     def among(
@@ -37,10 +41,11 @@ class Factor:
         default: str | None,
         help: str,
         applies: Callable[[Cell], bool] | None = None,
+        **more: Any,
     ) -> Self:
         """A factor whose values are names."""
         column, about = name.replace("-", "_"), f"{', '.join(choices)}: {help}"
-        return cls(name, column, units.choice(choices), default, about, applies=applies)
+        return cls(name, column, units.choice(choices), default, about, applies=applies, **more)
 
     def values(self, text: str | None) -> list[Value]:
         """The distinct values in a comma list."""
@@ -114,6 +119,22 @@ class Metric:
     column: str
     label: str  # for an axis, with the unit
     ends_trial: bool = False  # as time_s does, so that a time-out is its lower bound
+    better: Literal["lower", "higher"] | None = None  # None: it doesn't say
+    bounds: tuple[float | None, float | None] = (None, None)  # of the values that it can have
+
+    @classmethod
+    def cost(cls, column: str, label: str, *, ends_trial: bool = False) -> Self:
+        """A time, a count or an amount of which less is better."""
+        return cls(column, label, ends_trial, "lower", (0, None))
+
+    @classmethod
+    def gain(cls, column: str, label: str, most: float | None = None) -> Self:
+        return cls(column, label, better="higher", bounds=(0, most))
+
+    @classmethod
+    def amount(cls, column: str, label: str, most: float | None = None) -> Self:
+        """Of which neither more nor less is better."""
+        return cls(column, label, bounds=(0, most))
 
 
 @dataclass(frozen=True)
@@ -170,6 +191,8 @@ class Experiment:
     compared: Sequence[str] = ()  # further metrics that are compared across the contrast
     # Runs before any lane: makes what a cell needs, and returns a digest for each of its inputs.
     prepare: Callable[[Cell], Mapping[str, str]] = field(default=lambda cell: {})
+    # What a trial takes on purpose, on top of its time limit. The watchdog allows for it.
+    lasts_s: Callable[[Cell], float] = field(default=lambda cell: cell.get("duration_s") or 0)
 
     def __post_init__(self) -> None:
         columns = [*FIXED_COLUMNS, *CLOSING_COLUMNS]
@@ -187,11 +210,24 @@ class Experiment:
             )
         return self.presets[name]
 
+    def optional_columns(self, cells: Iterable[Cell]) -> set[str]:
+        """The factors for which being unset is a setting, and not a sign that they don't apply."""
+        unset = [each for each in self.factors if None in each.values(each.default)]
+        undecided = [each for each in unset if each.applies]
+        for cell in cells:
+            undecided = [
+                each
+                for each in undecided
+                if cell[each.column] is not None or not (each.applies and each.applies(cell))
+            ]
+        return {each.column for each in unset if each not in undecided}
+
     def describe(self) -> dict[str, Any]:
         return {
             "summary": self.summary,
             "factors": {factor.column: factor.name for factor in self.factors},
             "metrics": {metric.column: metric.label for metric in self.metrics},
+            "scales": {each.column: [each.better, each.bounds] for each in self.metrics},
             "figures": [asdict(figure) for figure in self.figures],
             "table": list(self.table),
             "compared": list(self.compared),

@@ -5,11 +5,11 @@ import itertools
 import json
 import math
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from quiclab.errors import BadInput, Unsupported, suggest
-from quiclab.experiment import Experiment, Per, applicable, with_implied
+from quiclab.experiment import Experiment, Factor, Per, applicable, with_implied
 from quiclab.trial import Cell, Options, Trial, Value
 
 MAX_TRIALS = 1_000_000
@@ -127,6 +127,36 @@ def _cells(request: Request, grid: list[list[Value]], options: Options) -> Itera
         except Unsupported as reason:
             planned.unsupported = sys.intern(str(reason))
         yield planned
+
+
+def warn_of_idle_flags(
+    given: Iterable[str], cells: Iterable[tuple[Sequence[Factor], Cell]]
+) -> None:
+    """A flag that changes nothing would seem to be behind the results."""
+    undecided, used = list(given), set()
+    idle: dict[str, Factor] = {}
+    for factors, cell in cells:
+        if not undecided:
+            break
+        for factor in (each for each in factors if each.name in undecided):
+            if not _has_effect(factor, factors, cell):
+                idle[factor.name] = factor
+                continue
+            used.add(factor.name)
+            if not factor.warns_of_any_cell:
+                undecided.remove(factor.name)
+    for factor in (idle[name] for name in undecided if name in idle):
+        where = "is dropped in some cells" if factor.name in used else "applies to no cell"
+        way_out = f"; it needs {factor.needs}" if factor.needs else ""
+        print(f"quiclab: warning: --{factor.name} {where} of this plan{way_out}", file=sys.stderr)
+
+
+def _has_effect(factor: Factor, factors: Sequence[Factor], cell: Cell) -> bool:
+    overrides = [cell[each.column] is not None for each in factors if each.refines == factor.name]
+    is_overridden = len(overrides) > 1 and all(overrides)
+    return not is_overridden and all(
+        test(cell) for test in (factor.applies, factor.matters) if test
+    )
 
 
 def _named(experiment: Experiment, values: Sequence[Value]) -> dict[str, Value]:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import select
 import shlex
 import signal
@@ -18,11 +19,12 @@ from enum import IntEnum
 from pathlib import Path
 from typing import Any, NoReturn
 
-from quiclab import linux
+from quiclab.engine import linux
+from quiclab.engine.lane import KEPT, SCRATCH, TEMPORARY
 from quiclab.errors import LabError
-from quiclab.lane import KEPT, SCRATCH, TEMPORARY
 
 NOBODY = 65534
+_MOST_FILES = 16_384
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 # How long a program may take to start. Emulated CPUs need more.
 PATIENCE_S = float(os.environ.get("QUICLAB_PATIENCE_S", "60"))
@@ -191,6 +193,8 @@ def _become(command: Command, home: Path, network: int | None, wiring: dict[int,
         linux.close_all_but(list(wiring))
         os.setpgid(0, 0)  # Ctrl-C at a lane's prompt is not for the servers
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+        most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]  # a large page needs over 1024
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, _MOST_FILES), most_files))
         if command.output:
             os.dup2(os.open(command.output, os.O_WRONLY), 1)
         if command.overlay:

@@ -2,13 +2,17 @@
 
 import hashlib
 import os
+import stat
 import subprocess
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from quiclab import components
+from quiclab.engine import linux
+from quiclab.engine.lane import SCRATCH, in_lane
 from quiclab.errors import LabError
+from quiclab.process import drop_root
 
 
 @dataclass(frozen=True)
@@ -31,13 +35,38 @@ class Program:
             raise LabError(f"{self.name} is not installed; name it with --program {self.name}=PATH")
         return components.folders()[self.component] / "bin" / self.file
 
-    def version(self, named: Mapping[str, str]) -> str:
+    def reachable(self, named: Mapping[str, str]) -> Path:
+        """In a lane: where an unprivileged user can run it, even from a closed home folder."""
         path = self.path(named)
+        if all(folder.stat().st_mode & stat.S_IXOTH for folder in path.parents):
+            return path
+        # Its whole folder, for the scripts and libraries that it may have beside it.
+        stand_in = SCRATCH / f"program-{self.name.replace(' ', '-')}"
+        is_open = path.parent.stat().st_mode & stat.S_IXOTH
+        if not stand_in.exists():
+            stand_in.mkdir() if is_open else stand_in.touch()
+            linux.mount(path.parent if is_open else path, stand_in, flags=linux.MS_BIND)
+        return stand_in / path.name if is_open else stand_in
+
+    def version(self, named: Mapping[str, str]) -> str:
         try:
             if self.version_flags is None:
-                return _digest(path)
+                return _digest(self.path(named))
+            if self.name not in named and not self.location:
+                return self._ask(self.path())
+            if os.geteuid() == 0:  # a user's binary gets neither root nor the machine's network
+                version = in_lane(lambda: self._ask(self.reachable(named), drops_root=True))
+            else:
+                version = self._ask(self.path(named))
+            # A binary under development changes without changing its version.
+            return f"{version} ({_digest(self.path(named))})"
+        except OSError as error:
+            raise LabError(f"{self.name} can't be run: {error}") from error
+
+    def _ask(self, path: Path, *, drops_root: bool = False) -> str:
+        try:
             answer = subprocess.run(
-                [path, *self.version_flags],
+                [path, *(self.version_flags or ())],
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
                 text=True,
@@ -45,13 +74,13 @@ class Program:
                 timeout=120,
                 check=False,
                 env={"PATH": os.defpath},
+                cwd="/",
+                preexec_fn=drop_root if drops_root else None,
             )
         except (OSError, subprocess.TimeoutExpired) as error:
             raise LabError(f"{self.name} can't be run: {error}") from error
         first_line = (answer.stdout + answer.stderr).strip().partition("\n")[0]
-        version = " ".join(first_line.replace(str(path), self.file).split())
-        # A binary under development changes without changing its version.
-        return f"{version} ({_digest(path)})" if self.name in named or self.location else version
+        return " ".join(first_line.replace(str(path), self.file).split())
 
 
 def _digest(path: Path) -> str:

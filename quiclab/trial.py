@@ -53,6 +53,7 @@ class Outcome:
     cost: Cost | None = None  # as measured
     machine: str = ""
     attachments: dict[str, list[Any]] = field(default_factory=dict)
+    is_final: bool = False  # though invalid, since another try would end alike
 
 
 @dataclass
@@ -68,6 +69,7 @@ class Trial:
     disturbances: list[str] = field(default_factory=list)  # any entry makes the trial invalid
     # Called when set-up is over, so that the scheduler can start setting up the next trial.
     begin: Callable[[], object] = field(default=lambda: None)
+    unproven: int = 0  # measurements that have begun, and whose checks have not all passed
 
     def record(self, **metrics: Value) -> None:
         for column, value in metrics.items():

@@ -1,5 +1,6 @@
 """Text with units -> numbers. Each parser raises ValueError with the cause and the way out."""
 
+import os
 import re
 from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
@@ -144,10 +145,29 @@ def format_size(size: float) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def format_duration(seconds: float) -> str:
     if seconds < 120:
         return f"{seconds:.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
+
+
+def as_text(value: object) -> str:
+    """A TOML or Python value, as it would be typed after its flag."""
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, str | int | float | os.PathLike):
+        return str(value)
+    if isinstance(value, Mapping):
+        return ",".join(f"{name}={as_text(each)}" for name, each in value.items())
+    if isinstance(value, list | tuple | range):
+        return ",".join(map(as_text, value))
+    return str(value)
+
+
+def as_texts(flags: Mapping[str, object]) -> dict[str, str]:
+    """Keywords from Python, by the names of their flags."""
+    given = {name: value for name, value in flags.items() if value is not None}
+    return {name.replace("_", "-"): as_text(value) for name, value in given.items()}

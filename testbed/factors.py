@@ -1,12 +1,15 @@
 """The factors and metrics that experiments share."""
 
+from collections.abc import Callable, Iterator, Mapping
+
+from hosts.client import Client
 from hosts.clients import CLIENTS
 from hosts.servers import SERVERS, nginx
 from hosts.stacks import PUBLISHED
 from quiclab import units
 from quiclab.experiment import Factor, Figure, Metric, Per
 from quiclab.trial import Cell
-from testbed import links, tunnel
+from testbed.network import links, tunnel
 from topologies import custom
 
 PROTOCOLS = ("h1", "h2", "h3")
@@ -42,8 +45,15 @@ def _nginx_config(text: str) -> str | None:
     return text.strip()
 
 
-def _is_nginx(cell: Cell) -> bool:
-    return isinstance(SERVERS[cell["server"]], nginx.Nginx)
+def _takes_configuration(cell: Cell) -> bool:
+    return SERVERS[cell["server"]].takes_configuration
+
+
+def _sets_send_buffer(cell: Cell) -> bool:
+    """TCP's is the kernel's. An h3 stream's is in a configuration, where the user's word wins."""
+    if cell.get("protocol") != "h3" or _has_reverse_proxy(cell) or not _takes_configuration(cell):
+        return True
+    return not (cell["nginx_config"] or nginx.sets_stream_buffer(cell["nginx_directives"]))
 
 
 def _has_proxy(cell: Cell) -> bool:
@@ -70,6 +80,7 @@ NETWORK = [
         units.UNLIMITED,
         "Mbit/s between proxy and origin",
         applies=_has_proxy,
+        needs="--topology proxy or masque",
     ),
     Factor(
         "backhaul-delay",
@@ -78,6 +89,7 @@ NETWORK = [
         "0",
         "ms one way between proxy and origin",
         applies=_has_proxy,
+        needs="--topology proxy or masque",
     ),
 ]
 
@@ -92,6 +104,7 @@ SERVING = [
         "liu",
         "whose set-up `published` means",
         applies=lambda cell: cell["stack"] == "published",
+        needs="--stack published",
     ),
     Factor.among(
         "cc",
@@ -100,7 +113,12 @@ SERVING = [
         "congestion control of whoever sends on the access link, instead of the stack's",
     ),
     Factor.among(
-        "upstream", PROTOCOLS, "h2", "Envoy's protocol to the origin", applies=_has_reverse_proxy
+        "upstream",
+        PROTOCOLS,
+        "h2",
+        "Envoy's protocol to the origin",
+        applies=_has_reverse_proxy,
+        needs="--topology proxy",
     ),
     Factor(
         "send-buffer",
@@ -108,6 +126,9 @@ SERVING = [
         _send_buffer,
         None,
         "TCP's send buffer and nginx's h3 stream buffer, instead of the stack's",
+        applies=_sets_send_buffer,
+        needs="TCP, or else h3 without a stream buffer from --nginx-config or --nginx-directives",
+        warns_of_any_cell=True,
     ),
     Factor("server-cpu", "server_cpu_pct", _quota, None, "per cent of a core for the sender"),
     Factor(
@@ -116,7 +137,8 @@ SERVING = [
         _nginx_config,
         None,
         "a file with a whole configuration, or none",
-        applies=_is_nginx,
+        applies=_takes_configuration,
+        needs="--server nginx",
     ),
     Factor(
         "nginx-directives",
@@ -124,7 +146,8 @@ SERVING = [
         nginx.parse_directives,
         None,
         "more for nginx's server block, separated by ;, or none",
-        applies=lambda cell: _is_nginx(cell) and not cell["nginx_config"],
+        applies=lambda cell: _takes_configuration(cell) and not cell["nginx_config"],
+        needs="--server nginx without --nginx-config",
     ),
     *tunnel.FACTORS,
 ]
@@ -150,13 +173,26 @@ RESUME_SESSION = Factor(
     bare="yes",
 )
 
+
+class ByClient(Mapping[str, str]):
+    """For a preset's `Per`. It is worked out when asked, since sweep files add clients."""
+
+    def __init__(self, choose: Callable[[Client], str]) -> None:
+        self._choose = choose
+
+    def __getitem__(self, name: str) -> str:
+        return self._choose(CLIENTS[name])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(CLIENTS)
+
+    def __len__(self) -> int:
+        return len(CLIENTS)
+
+
 # For a preset: of h2 and h3, those that each client speaks.
 EACH_CLIENTS_PROTOCOLS = Per(
-    "client",
-    {
-        name: ",".join(protocol for protocol in client.protocols if protocol != "h1")
-        for name, client in CLIENTS.items()
-    },
+    "client", ByClient(lambda client: ",".join(each for each in client.protocols if each != "h1"))
 )
 
 # Liu et al. ran every link at 10 Mbit/s, and lost and delayed packets on the client's.
@@ -192,10 +228,10 @@ PROGRESS_FIGURE = Figure(
 )
 
 DOWNLOAD_METRICS = [
-    Metric("time_s", "Time from first packet to last byte (s)"),
-    Metric("ttfb_s", "Time to first body byte (s)"),
-    Metric("goodput_mbit", "Goodput (Mbit/s)"),
-    Metric("connections", "Connections"),
+    Metric.cost("time_s", "Time from first packet to last byte (s)"),
+    Metric.cost("ttfb_s", "Time to first body byte (s)"),
+    Metric.gain("goodput_mbit", "Goodput (Mbit/s)"),
+    Metric.amount("connections", "Connections"),
     Metric("sender_cc", "Sender's congestion control"),
     Metric("limited_by", "What limited it"),  # derived on reading
 ]

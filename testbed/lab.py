@@ -3,71 +3,61 @@
 import dataclasses
 import functools
 import os
-import re
+import select
 import signal
-import stat
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Self
+from typing import Any, Self, TypeVar
 
 from hosts.content import certificates
-from hosts.content.sites.replay import Replay
 from hosts.content.text import TextFile, write_text
-from hosts.masque.adapter import client_command
-from hosts.server import LoggedRequest, Server, Serving
-from quiclab import linux
-from quiclab.lane import SCRATCH
-from quiclab.process import Command, Process, folder_for
+from hosts.server import Content, LoggedRequest
+from quiclab.engine import linux
+from quiclab.engine.lane import SCRATCH
+from quiclab.errors import LabError, suggest
+from quiclab.process import Command, Process, Word, folder_for
 from quiclab.programs import Program
 from quiclab.trial import Options, Trial
-from testbed.network import Network
-from testbed.quota import Quota
+from testbed.instruments.quota import Quota
+from testbed.network.layout import Network
+from testbed.network.tunnel_clients import TunnelClients
 from testbed.scenario import Scenario
-from topologies import addresses
-from topologies.nodes import Host, read_net
+from topologies.nodes import open_sockets as open_sockets
 
 _LOG_DELAY_S = 0.3
+
+Watched = TypeVar("Watched")  # anything with a `fileno`
 
 
 class Lab:
     """Its lane removes it. Leaving the `with` block only lets captures finish their files."""
 
     def __init__(
-        self,
-        trial: Trial,
-        *,
-        serve_origin: bool = True,
-        qlog_totals: bool = False,
-        replay: Replay | None = None,
-        folder: Path | None = None,
+        self, trial: Trial, *, serve_origin: bool = True, qlog_totals: bool = False, **content: Any
     ) -> None:
-        self.trial, self._qlog_totals, self._replay = trial, qlog_totals, replay
-        self.has_qlog = qlog_totals or "qlog" in trial.options.capture
+        """Further keywords are those of Content: what the servers offer."""
+        self.trial, self._qlog_totals, self._content = trial, qlog_totals, Content(**content)
+        self._keeps_qlog = "qlog" in trial.options.capture
+        self.has_qlog = qlog_totals or self._keeps_qlog
         self.scenario = Scenario.of(trial.cell)
-        self.network = Network(
-            self.scenario, trial, list(replay.addresses.values()) if replay else ()
-        )
+        self.network = Network(self.scenario, trial, self._content.addresses)
         names = {
             name: at for name, at in self.network.addresses.items() if not name.startswith("client")
         }
         self.certificates = certificates.issue(SCRATCH / "certificates", names)
         self.root = SCRATCH / "www"
         self.root.mkdir()
-        if served := replay.site.folder / "bodies" if replay else folder:
-            linux.mount(served, self.root, flags=linux.MS_BIND)  # past closed folders on the way
+        if files := self._content.files:
+            linux.mount(files, self.root, flags=linux.MS_BIND)  # past closed folders on the way
         self._forgotten: dict[str, int] = {}
-        self.servers: dict[str, Process] = {}
-        self._adapters = {"origin": self.scenario.origin} if serve_origin else {}
-        if self.scenario.proxy:
-            self._adapters["proxy"] = self.scenario.proxy
-        self._adapters |= {hop.host: hop.server for hop in self.scenario.hops}
-        self._flows = {f"server{at}": flow for at, flow in enumerate(self.scenario.flows, 1)}
-        self._adapters |= {name: flow.server for name, flow in self._flows.items()}
-        for name, adapter in self._adapters.items():
-            self.servers[name] = self._start_server(name, adapter)
-        self.tunnel_clients: list[Process] = []
-        self.restart_tunnels()
+        self._adapters = self.scenario.servers
+        if not serve_origin:
+            del self._adapters["origin"]
+        self.servers = {host: self._start_server(host) for host in self._adapters}
+        self.tunnels = TunnelClients(
+            self.network, self.start, self.certificates.authority, keeps_qlog=self._keeps_qlog
+        )
         for name, process in self.servers.items():
             process.wait_until(functools.partial(self._is_ready, name))
         self._capture = self._start_capture() if "pcap" in trial.options.capture else None
@@ -76,7 +66,7 @@ class Lab:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if "qlog" in self.trial.options.capture:
+        if self._keeps_qlog:
             self.stop_servers()
         if self._capture:
             self._capture.stop(signal.SIGTERM)
@@ -86,33 +76,30 @@ class Lab:
         """All that serve the client."""
         return [*self.servers.values(), *self.tunnel_clients]
 
+    @property
+    def tunnel_clients(self) -> list[Process]:
+        return self.tunnels.processes
+
+    def restart_tunnels(self) -> None:
+        self.tunnels.restart()
+
     def quota(self) -> Quota | None:
-        share_pct = self.trial.cell.get("server_cpu_pct")
+        share_pct = self.scenario.settings.server_cpu_pct
         return Quota(self.servers[self.scenario.front_name], share_pct / 100) if share_pct else None
+
+    def wait(self, watched: Sequence[Watched], wait_s: float) -> list[Watched]:
+        """Those that become readable in time. Raises LabError at once if the network dies."""
+        helpers = self.network.helpers
+        everything: list[Any] = [*watched, *helpers]
+        ready = select.select(everything, [], [], max(0, wait_s))[0]
+        if ended := next((each for each in helpers if each in ready), None):
+            raise ended.failure(f"stopped, so {helpers[ended]}")
+        return ready
 
     def stop_servers(self) -> None:
         """Gently, so that they write their reports."""
         for process in self.processes:  # the proxies before their clients can close anything
             process.stop(signal.SIGTERM)
-
-    def restart_tunnels(self) -> None:
-        """So that the next visit has to open them anew."""
-        for process in reversed(self.tunnel_clients):
-            process.stop(signal.SIGTERM)
-        self.tunnel_clients = []
-        for number, hop in enumerate(self.scenario.hops):
-            name = f"tunnel-to-{hop.host}"
-            command = client_command(
-                hop.host,
-                self._targets(hop.host),
-                hop.tunnel,
-                self.certificates.authority,
-                migrates=not number and self.trial.cell.get("migrate") is not False,
-                qlog=folder_for(name) if "qlog" in self.trial.options.capture else None,
-            )
-            process = self.start("client", name, command)
-            process.wait_until(functools.partial(self._is_tunnel_ready, process))
-            self.tunnel_clients.append(process)
 
     def logged(self, host: str) -> list[LoggedRequest]:
         """Its access log so far."""
@@ -145,8 +132,23 @@ class Lab:
         return logged()
 
     def start(
-        self, host: str, name: str, command: Command, descriptors: Mapping[int, int] | None = None
+        self,
+        host: str,
+        name: str,
+        command: Command | Sequence[Word],
+        descriptors: Mapping[int, int] | None = None,
     ) -> Process:
+        """Starts an argv list on a host, as `nobody`. Its output goes to NAME/output.log."""
+        if isinstance(command, str) or not command:
+            raise LabError(
+                f'lab.start takes a list of words, as in ["ping", "origin"]: {command!r}'
+            )
+        if host not in self.network.hosts:
+            raise LabError(f"no host is called {host}; {suggest(host, self.network.hosts)}")
+        if not isinstance(command, Command):
+            authority = str(self.certificates.authority)
+            known = dict.fromkeys(("QUICLAB_CA", "CURL_CA_BUNDLE", "SSL_CERT_FILE"), authority)
+            command = Command(command, known | {"PATH": os.environ["PATH"]})
         environment = self.capture_environment(host, name) | dict(command.env)
         command = dataclasses.replace(command, env=environment)
         return Process(name, command, self.network.hosts[host].network, descriptors)
@@ -160,44 +162,18 @@ class Lab:
     def binary(self, program: Program) -> Path:
         return reachable(program, self.trial.options)
 
-    def _targets(self, proxy: str) -> list[str]:
-        """Where this proxy's tunnels lead."""
-        hosts = [*(hop.host for hop in self.scenario.hops), "origin"]
-        target = hosts[hosts.index(proxy) + 1]
-        return [
-            self.network.addresses[target],
-            *(self.network.aliases if target == "origin" else ()),
-        ]
-
-    def _is_tunnel_ready(self, process: Process) -> bool:
-        return process.is_asleep() and "UDP" in open_sockets(self.network.client)
-
-    def _start_server(self, name: str, server: Server) -> Process:
-        tunnel = next((hop.tunnel for hop in self.scenario.hops if hop.host == name), None)
-        own = tunnel or self._flows.get(name)
-        serving = Serving(
-            folder=folder_for(name),
-            root=self.root,
-            certificates=self.certificates,
-            stack=self.scenario.stack,
-            path_bytes=self.scenario.path_bytes,
-            quic_cc=own.cc if own else self.scenario.quic_cc(server),
-            upstream=self.scenario.upstream or "h2",
-            upstream_address=addresses.ORIGIN,
-            qlog="qlog" in self.trial.options.capture,
+    def _start_server(self, host: str) -> Process:
+        server = self._adapters[host]
+        serving = self.scenario.serving(host, folder_for(host), self.root, self.certificates)
+        serving = dataclasses.replace(
+            serving,
+            qlog=self._keeps_qlog,
             qlog_totals=self._qlog_totals,
-            packet_bytes=self.trial.cell.get("inner_size"),
-            stream_buffer_bytes=self.scenario.send_buffer_bytes
-            if server is self.scenario.front
-            else None,
-            directives=self.trial.cell.get("nginx_directives"),
-            configuration=self.trial.cell.get("nginx_config"),
-            tunnel=tunnel,
-            replay=self._replay,
-            targets=self._targets(name) if tunnel else (),
+            replay=self._content.replay,
+            targets=self.network.targets_of(host) if serving.tunnel else (),
         )
         binary = self.binary(server.program(self.scenario.stack))
-        return self.start(name, name, server.command(binary, serving))
+        return self.start(host, host, server.command(binary, serving))
 
     def _is_ready(self, name: str) -> bool:
         """Listening, and asleep: no start-up work is left to slow the first request."""
@@ -219,22 +195,4 @@ class Lab:
 
 
 def reachable(program: Program, options: Options) -> Path:
-    """Where an unprivileged user can run it, even if it lies in a closed home folder."""
-    path = program.path(options.programs)
-    if all(folder.stat().st_mode & stat.S_IXOTH for folder in path.parents):
-        return path
-    # Its whole folder, for the scripts and libraries that it may have beside it.
-    stand_in = SCRATCH / f"program-{program.name.replace(' ', '-')}"
-    is_open = path.parent.stat().st_mode & stat.S_IXOTH
-    if not stand_in.exists():
-        stand_in.mkdir() if is_open else stand_in.touch()
-        linux.mount(path.parent if is_open else path, stand_in, flags=linux.MS_BIND)
-    return stand_in / path.name if is_open else stand_in
-
-
-def open_sockets(host: Host) -> set[str]:
-    """Which of TCP and UDP have a socket in use on this host."""
-    tables = read_net(host.network, "sockstat")
-    if Path("/proc/net/sockstat6").exists():
-        tables += read_net(host.network, "sockstat6")
-    return set(re.findall(r"^(TCP|UDP)6?: inuse [1-9]", tables, re.MULTILINE))
+    return program.reachable(options.programs)

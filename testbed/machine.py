@@ -10,7 +10,7 @@ from quiclab import components
 from quiclab.errors import BadInput, LabError, suggest
 from quiclab.programs import Program
 from quiclab.trial import Cell, Options
-from testbed import links
+from testbed.network import links
 from testbed.scenario import Scenario
 from topologies import kernel
 from topologies.link.userspace import EMULATOR

@@ -1,17 +1,20 @@
 """A cell's network and servers as typed values, with the stack's defaults filled in."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Self
 
+from hosts.content.certificates import Certificates
 from hosts.proxies import REVERSE_PROXY
-from hosts.server import Server
+from hosts.server import Server, Serving
 from hosts.servers import SERVERS
 from hosts.stacks import MATCHED, PUBLISHED, Stack
 from quiclab.trial import Cell
-from testbed import links
-from testbed.flows import Flow, flows_in
-from testbed.tunnel import Hop
-from topologies import custom
+from testbed.network import links
+from testbed.network.flows import Flow, flows_in
+from testbed.network.tunnel import Hop
+from testbed.settings import HandoverSettings, ServingSettings
+from topologies import addresses, custom
 from topologies.link import Direction
 
 _LEAST_BUFFER_BYTES = 32 << 20
@@ -38,35 +41,77 @@ class Scenario:
     relays: int = 0  # hosts between the client and the origin
     hops: tuple[Hop, ...] = ()  # of a tunnel
     flows: tuple[Flow, ...] = ()  # in the dumbbell layout
+    settings: ServingSettings = field(default_factory=ServingSettings)
+    handover: HandoverSettings = field(default_factory=HandoverSettings)
 
     @classmethod
     def of(cls, cell: Cell) -> Self:
-        backhaul = Direction(cell.get("backhaul_rate_mbit"), cell.get("backhaul_delay_ms") or 0)
+        asked, handover = ServingSettings.of(cell), HandoverSettings.of(cell)
+        backhaul = Direction(asked.backhaul_rate_mbit, asked.backhaul_delay_ms)
         up, down = links.direction(cell, "up"), links.direction(cell, "down")
-        topology = cell.get("topology", "baseline")
-        own_topology = topology if topology.endswith(".py") else None
+        own_topology = asked.topology if asked.topology.endswith(".py") else None
         if own_topology:
             backhaul = custom.beyond_access(own_topology)
+        hops = Hop.all_of(cell) if asked.topology == "masque" else ()
         return cls(
             up=up,
             down=down,
             backhaul=None if backhaul == Direction() else backhaul,
-            origin=SERVERS[cell.get("server", "nginx")],
-            proxy=REVERSE_PROXY if topology == "proxy" else None,
-            upstream=cell.get("upstream"),
-            stack=PUBLISHED[cell["study"]] if cell.get("stack") == "published" else MATCHED,
-            asked_cc=cell.get("cc"),
-            mobile=cell.get("handover") is not None,
+            origin=SERVERS[asked.server],
+            proxy=REVERSE_PROXY if asked.topology == "proxy" else None,
+            upstream=asked.upstream,
+            stack=PUBLISHED[asked.study] if asked.stack == "published" else MATCHED,
+            asked_cc=asked.cc,
+            mobile=handover.handover is not None,
             next_up=links.after_move(cell, up, "up"),
             next_down=links.after_move(cell, down, "down"),
-            mtu=cell["mtu"] or 1500,
-            send_buffer_bytes=cell.get("send_buffer_bytes"),
+            mtu=asked.mtu,
+            send_buffer_bytes=asked.send_buffer_bytes,
             own_topology=own_topology,
-            rebinds=cell.get("handover") == "rebind",
-            relays=cell.get("hops") or int(topology in ("proxy", "masque")),
-            hops=Hop.all_of(cell) if topology == "masque" else (),
-            flows=flows_in(cell["flows"]) if "flows" in cell else (),
+            rebinds=handover.handover == "rebind",
+            relays=len(hops) or int(asked.topology in ("proxy", "masque")),
+            hops=hops,
+            flows=flows_in(asked.flows) if asked.flows else (),
+            settings=asked,
+            handover=handover,
         )
+
+    @property
+    def servers(self) -> dict[str, Server]:
+        """By host."""
+        servers = {"origin": self.origin, **({"proxy": self.proxy} if self.proxy else {})}
+        servers |= {hop.host: hop.server for hop in self.hops}
+        return servers | {host: flow.server for host, flow in self._flows_by_server.items()}
+
+    @property
+    def _flows_by_server(self) -> dict[str, Flow]:
+        return {f"server{number}": flow for number, flow in enumerate(self.flows, 1)}
+
+    def serving(self, host: str, folder: Path, root: Path, issued: Certificates) -> Serving:
+        """What the cell asks of this host's server."""
+        server = self.servers[host]
+        tunnel = next((hop.tunnel for hop in self.hops if hop.host == host), None)
+        own = tunnel or self._flows_by_server.get(host)
+        return Serving(
+            folder=folder,
+            root=root,
+            certificates=issued,
+            stack=self.stack,
+            path_bytes=self.path_bytes,
+            quic_cc=own.cc if own else self.quic_cc(server),
+            upstream=self.upstream or "h2",
+            upstream_address=addresses.ORIGIN,
+            packet_bytes=self.settings.inner_size,
+            stream_buffer_bytes=self.send_buffer_bytes if server is self.front else None,
+            directives=self.settings.nginx_directives,
+            configuration=self.settings.nginx_config,
+            tunnel=tunnel,
+        )
+
+    @property
+    def quirks(self) -> list[str]:
+        """Of the server that answers the client."""
+        return [] if self.flows else list(self.front.quirks(self.stack))
 
     @property
     def directions(self) -> tuple[Direction, ...]:
@@ -75,8 +120,8 @@ class Scenario:
 
     @property
     def beyond_netem(self) -> str | None:
-        flags = [*(way.beyond_netem for way in self.directions), "--handover rebind" * self.rebinds]
-        return next(filter(None, flags), None)
+        flag = next(filter(None, (way.beyond_netem for way in self.directions)), None)
+        return flag or ("--handover rebind" if self.rebinds else None)
 
     @property
     def front_name(self) -> str:
@@ -86,6 +131,11 @@ class Scenario:
     @property
     def front(self) -> Server:
         return self.proxy or self.origin
+
+    @property
+    def front_program(self) -> str:
+        """Its name, for messages."""
+        return self.proxy.program(self.stack).name if self.proxy else self.settings.server
 
     @property
     def tcp_cc(self) -> str:

@@ -18,7 +18,7 @@ step ruff format --check .
 step mypy --cache-dir "$cache"
 step lint-imports --no-cache
 step shellcheck setup.sh .ci/run tests/check.sh tests/guest/init \
-    cli/completion.bash quiclab/components/*.sh quiclab/components/lock
+    cli/completion.bash quiclab/components/{,*/}*.sh quiclab/components/lock
 step cppcheck --quiet --error-exitcode=1 --enable=warning,style,performance,portability \
     topologies/link/emulator
 step eslint --config hosts/browser/eslint.config.mjs hosts/browser
@@ -32,7 +32,7 @@ fi
 
 # The guest keeps one core busy for minutes. The unit tests can share the machine with it, but
 # real trials would be disturbed.
-guest=tests/integration/test_guest.py
+guest=tests/integration/engine/test_guest.py
 pytest "$guest" >"$cache/guest.log" 2>&1 &
 status=0
 step pytest tests/unit || status=$?

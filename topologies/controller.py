@@ -1,7 +1,7 @@
 """The Ryu application: routes to the servers, and follows the client's port when it moves.
 
-It runs in Ryu's own environment, as `python -m topologies.controller`, and prints a line for each
-event once the switches have confirmed its flows: `listening`, `ready`, `attached N`, `detached N`.
+It runs in Ryu's own environment, and prints a line for each event once the switches have confirmed
+its flows: `listening`, `ready`, `attached N`, `detached N`.
 """
 
 import os

@@ -1,6 +1,5 @@
 """A user's own Topo class, rebuilt with the lab's addresses and links."""
 
-import functools
 import inspect
 import re
 import runpy
@@ -10,7 +9,7 @@ from typing import Any
 
 from mininet.topo import Topo
 
-from quiclab import units
+from quiclab import per_run, units
 from topologies import addresses
 from topologies.link import Direction, Shape
 
@@ -19,7 +18,7 @@ _LINK_OPTIONS = {"bw", "delay", "loss", "max_queue_size"}
 _NAMING = {"node1", "node2", "port1", "port2", "cls", "use_htb"}
 
 
-@functools.cache
+@per_run.cached
 def load(path: str) -> Any:
     """Raises ValueError for a file that the lab can't build."""
     try:

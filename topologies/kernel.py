@@ -3,8 +3,8 @@
 import functools
 from collections.abc import Callable
 
+from quiclab.engine.lane import in_lane
 from quiclab.errors import LabError
-from quiclab.lane import in_lane
 from quiclab.process import run
 from topologies.link.netem import Netem
 from topologies.link.shape import Direction, End, Shape

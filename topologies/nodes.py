@@ -3,6 +3,7 @@
 import fcntl
 import functools
 import os
+import re
 import socket
 import struct
 from collections.abc import Iterable, Mapping
@@ -10,7 +11,7 @@ from pathlib import Path
 
 from mininet import node
 
-from quiclab import linux
+from quiclab.engine import linux
 from quiclab.process import run
 
 _SIOCSIFFLAGS = 0x8914
@@ -66,3 +67,11 @@ def sysctl(network: int | None, settings: Mapping[str, object]) -> None:
 def read_net(network: int | None, name: str) -> str:
     with linux.inside(network):
         return Path("/proc/thread-self/net", name).read_text()
+
+
+def open_sockets(host: Host) -> set[str]:
+    """Which of TCP and UDP have a socket in use on this host."""
+    tables = read_net(host.network, "sockstat")
+    if Path("/proc/net/sockstat6").exists():
+        tables += read_net(host.network, "sockstat6")
+    return set(re.findall(r"^(TCP|UDP)6?: inuse [1-9]", tables, re.MULTILINE))

@@ -8,7 +8,7 @@ import time
 from collections.abc import Sequence
 
 from quiclab import components
-from quiclab.lane import SCRATCH
+from quiclab.engine.lane import SCRATCH
 from quiclab.process import PATIENCE_S, Command, Priority, Process, Word, run
 from quiclab.programs import Program
 from topologies import addresses
@@ -19,6 +19,10 @@ from topologies.nodes import Switch, ip
 OPEN_VSWITCH = Program("openvswitch", "network", "ovs-vswitchd", replaceable=False)
 RYU = Program("ryu", "ryu", "python", ("-c", "import ryu; print(ryu.version)"), replaceable=False)
 
+# Last on its path, since beside a wheel's packages lie libraries that are not meant for Ryu.
+_START_CONTROLLER = (
+    "import sys; sys.path.append(sys.argv.pop()); import topologies.controller as c; c.main()"
+)
 _RUN = SCRATCH / "ovs"
 ENVIRONMENT = {name: str(_RUN) for name in ("OVS_RUNDIR", "OVS_LOGDIR", "OVS_DBDIR")}
 
@@ -34,8 +38,8 @@ class Controller:
         self.events: list[str] = []
         self._partial, self._taken = "", 0
         self._reader, writer = os.pipe()
-        argv: list[Word] = [RYU.path(), "-B", "-m", "topologies.controller"]
-        environment = {"PYTHONPATH": str(components.ROOT), "EVENTLET_NO_GREENDNS": "yes"}
+        argv: list[Word] = [RYU.path(), "-B", "-c", _START_CONTROLLER, components.ROOT]
+        environment = {"EVENTLET_NO_GREENDNS": "yes"}
         self.process = Process("ryu", Command(argv, environment, root=True), None, {1: writer})
         os.close(writer)
 
@@ -62,7 +66,7 @@ class Fabric:
     def __init__(self, switches: Sequence[Switch], datapath: str) -> None:
         self.controller = Controller()
         self._switches = {int(switch.dpid, 16): switch for switch in switches}
-        self._daemons = _start_daemons()
+        self.processes = [self.controller.process, *_start_daemons()]
 
         ports = [
             port
@@ -81,7 +85,7 @@ class Fabric:
         _configure(*(step for switch in switches for step in _bridge(switch, datapath)))
         self.controller.expect(*(f"ready {number}" for number in self._switches))
         self.move_client(None, addresses.ACCESS_SWITCHES[0])
-        for process in (*self._daemons, self.controller.process):
+        for process in self.processes:
             process.prioritise(Priority.SWITCH)
 
     def move_client(self, old: int | None, new: int | None) -> None:

@@ -7,12 +7,30 @@ from pathlib import Path
 from typing import Any
 
 from hosts.content.certificates import Certificates
-from quiclab.lane import TEMPORARY
+from quiclab.engine.lane import SCRATCH, TEMPORARY
 from quiclab.process import Command
 from quiclab.programs import Program
 
 CHROMIUM = Program("chromium", "chromium", "chromium")
 NODE = Program("node", "puppeteer", "node", replaceable=False)
+
+
+class NodePackage(Program):
+    """A library in our lock file. `file` is its name there."""
+
+    def version(self, named: Mapping[str, str]) -> str:
+        manifest = NODE.path().parents[1] / "node_modules" / self.file / "package.json"
+        return str(json.loads(manifest.read_text(encoding="utf-8"))["version"])
+
+
+def _package(name: str, published_as: str) -> Program:
+    return NodePackage(name, "puppeteer", published_as, replaceable=False)
+
+
+PUPPETEER = _package("puppeteer", "puppeteer-core")
+SPEEDLINE = _package("speedline", "speedline-core")
+LIGHTHOUSE = _package("lighthouse", "lighthouse")
+PLAYERS = {"dash": _package("dash.js", "dashjs"), "hls": _package("hls.js", "hls.js")}
 SCRIPTS = Path(__file__).parent
 COMMON_FLAGS = ["--disable-component-update", "--disable-gpu"]
 
@@ -34,7 +52,7 @@ def flags(
     quic_origins = "*" if forced else ",".join(f"{host}:1" for host in hosts)
     return [
         *_PROTOCOL_FLAGS[protocol],
-        *[f"--origin-to-force-quic-on={quic_origins}"] * (protocol == "h3"),
+        *([f"--origin-to-force-quic-on={quic_origins}"] if protocol == "h3" else []),
         # No other name resolves, so the browser's own traffic never reaches the link.
         f"--host-resolver-rules={', '.join(rules)}, MAP * ~NOTFOUND",
         # It takes no file of authorities. This accepts a certificate for our key and no other.
@@ -53,7 +71,8 @@ def command(
     home: Path = TEMPORARY,
 ) -> Command:
     """For one of the scripts here. Its job is written to `folder`."""
-    node, scripts = NODE.path(), home / "scripts"
+    # In a lane not under TEMPORARY, where a program could have put a link in its place.
+    node, scripts = NODE.path(), (SCRATCH if home == TEMPORARY else home) / "scripts"
     whole = {"modules": str(node), "chromium": str(chromium), "flags": flags, **job}
     (folder / "job.json").write_text(json.dumps(whole, indent=1))
     (folder / "job.json").chmod(0o644)

@@ -8,6 +8,7 @@ from typing import Any
 
 from hosts import browser
 from quiclab import components
+from quiclab.engine.folder import open_plain
 from quiclab.errors import BadInput
 from quiclab.process import NOBODY
 
@@ -17,7 +18,7 @@ _LIMIT_S = 180
 def record(url: str, *, insecure: bool) -> tuple[bytes, bytes]:
     """A HAR with bodies, and a screenshot."""
     components.ensure(["chromium", "puppeteer"], may_install=True)
-    flags = [*browser.COMMON_FLAGS, *["--ignore-certificate-errors"] * insecure]
+    flags = [*browser.COMMON_FLAGS, *(["--ignore-certificate-errors"] if insecure else [])]
     with tempfile.TemporaryDirectory(prefix="quiclab-") as name:
         folder, as_user = Path(name), dict[str, Any]()
         if os.geteuid() == 0:
@@ -41,5 +42,11 @@ def record(url: str, *, insecure: bool) -> tuple[bytes, bytes]:
             raise BadInput(f"it had not loaded after {_LIMIT_S} s") from None
         if done.returncode:
             said = (done.stdout or done.stderr).strip().rpartition("\n")[2].partition(" at ")[0]
-            raise BadInput(said + "; --insecure accepts any certificate" * ("ERR_CERT" in said))
-        return (folder / "recording.har").read_bytes(), (folder / "recorded.png").read_bytes()
+            raise BadInput(
+                said + ("; --insecure accepts any certificate" if "ERR_CERT" in said else "")
+            )
+        with (
+            open_plain(folder / "recording.har", "rb") as har,
+            open_plain(folder / "recorded.png", "rb") as screenshot,
+        ):
+            return har.read(), screenshot.read()

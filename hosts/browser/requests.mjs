@@ -26,6 +26,7 @@ export function requestsIn(messages) {
       status: response.status,
       protocol: response.protocol,
       answered_at: at,
+      range: Object.entries(response.headers).find(([name]) => /^content-range$/i.test(name))?.[1],
       transfer_bytes: response.encodedDataLength,
       is_cached: request.is_cached || Boolean(response.fromDiskCache || response.fromServiceWorker),
     });

@@ -2,7 +2,7 @@
 
 import socket
 
-from quiclab.netlink import attributes
+from quiclab.engine.netlink import attributes
 
 _RTMGRP_IPV4_IFADDR = 0x10
 _RTM_NEWADDR = 20

@@ -7,7 +7,7 @@ from quiclab.process import Command
 
 class Chromium(Client):
     program = browser.CHROMIUM
-    helpers = (browser.NODE,)
+    helpers = (browser.NODE, browser.PUPPETEER)
     protocols = ("h1", "h2", "h3")
     multiplexes = ("h3",)  # over TCP it opens six connections before it knows of h2
     is_browser = True

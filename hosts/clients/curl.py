@@ -1,4 +1,5 @@
 import math
+import re
 from pathlib import Path
 
 from hosts.client import Client, Fetch
@@ -12,6 +13,11 @@ _VERSION_FLAGS = {"h1": "--http1.1", "h2": "--http2", "h3": "--http3-only"}
 class Curl(Client):
     program = Program("curl", "network", "curl")
     protocols = ("h1", "h2", "h3")
+    shows_responses = True
+
+    def shown_response(self, output: str) -> tuple[str, int] | None:
+        shown = re.findall(r"(?m)^HTTP/(\d)\S* (\d{3})", output)
+        return (f"h{shown[-1][0]}", int(shown[-1][1])) if shown else None
 
     def command(self, binary: Path, fetch: Fetch) -> Command:
         argv: list[Word] = [binary, "--disable", "--no-progress-meter", "--fail", "--no-buffer"]
@@ -20,7 +26,7 @@ class Curl(Client):
         authority = fetch.certificates.authority
         argv += ["--cacert", authority, "--capath", authority.parent]
         argv += ["--resolve", f"{fetch.host}:443:{fetch.address}"]
-        argv += ["--dump-header", "%"] * fetch.shows_headers
+        argv += ["--dump-header", "%"] if fetch.shows_headers else []
         if fetch.give_up_s:
             # Its speed can read 0 for the first second, so with 1 it may give up on a sound link.
             argv += ["--speed-limit", 1, "--speed-time", max(math.ceil(fetch.give_up_s), 2)]

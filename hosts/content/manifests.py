@@ -36,6 +36,11 @@ def find_manifest(source: Path, player: str) -> tuple[Path, str]:
 
 def length_of(folder: Path, manifest: str) -> tuple[float, str]:
     """In seconds, and a digest of its files' names and sizes."""
+    return contents_of(folder, manifest)[:2]
+
+
+def contents_of(folder: Path, manifest: str) -> tuple[float, str, dict[str, int]]:
+    """As `length_of`, and each file's size by the path of its URL."""
     try:
         read = _dash if manifest.lower().endswith(".mpd") else _hls
         urls, length_s = read(folder, _ROOT + manifest.replace("%", "%25"))
@@ -45,7 +50,8 @@ def length_of(folder: Path, manifest: str) -> tuple[float, str]:
     except (ValueError, KeyError, ArithmeticError, ElementTree.ParseError) as error:
         cause = f"it lacks the attribute {error}" if isinstance(error, KeyError) else error
         raise BadInput(f"--video {folder / manifest}: {cause}") from None
-    return length_s, hashlib.sha256(repr(sizes).encode()).hexdigest()[:12]
+    by_path = {unquote(urlsplit(url).path): size for url, size in sizes}
+    return length_s, hashlib.sha256(repr(sizes).encode()).hexdigest()[:12], by_path
 
 
 def _file(folder: Path, url: str) -> Path:

@@ -1,6 +1,5 @@
 """Bitrate ladders, encoded once and cached, for both DASH and HLS."""
 
-import functools
 import hashlib
 import json
 import math
@@ -8,13 +7,14 @@ import os
 import shutil
 import subprocess
 import sys
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from hosts.content.manifests import ENDINGS, find_manifest, length_of
-from quiclab import components
+from hosts.content.manifests import ENDINGS, contents_of, find_manifest, length_of
+from quiclab import components, per_run
+from quiclab.engine.folder import writing
 from quiclab.errors import BadInput
-from quiclab.folder import writing
 from quiclab.programs import Program
 
 FFMPEG = Program("ffmpeg", "ffmpeg", "ffmpeg", ("-version",), replaceable=False)
@@ -31,6 +31,7 @@ class Video:
     manifest: str  # its path in the folder
     length_s: float
     digest: str
+    sizes: Mapping[str, int] = field(default_factory=dict, hash=False)  # by the path of a URL
 
 
 def is_ready_made(source: str) -> bool:
@@ -39,12 +40,12 @@ def is_ready_made(source: str) -> bool:
     )
 
 
-@functools.cache
+@per_run.cached
 def find(source: str, player: str, segment_s: float | None, duration_s: float) -> Video:
     """Encodes it if need be. Raises BadInput for what no player could play."""
     if is_ready_made(source):
         folder, manifest = find_manifest(Path(source), player)
-        return Video(folder, manifest, *length_of(folder, manifest))
+        return Video(folder, manifest, *contents_of(folder, manifest))
     assert segment_s
     length_s = duration_s if source == PADDED else min(duration_s, _probe(source))
     if segment_s > length_s:
@@ -58,7 +59,8 @@ def find(source: str, player: str, segment_s: float | None, duration_s: float) -
     if not folder.exists():
         _encode(source, argv, folder)
     length_s = min(length_s, length_of(folder, _MANIFESTS["dash"])[0])
-    return Video(folder, _MANIFESTS[player], length_s, digest.hexdigest()[:12])
+    sizes = {f"/{path.name}": path.stat().st_size for path in folder.iterdir()}
+    return Video(folder, _MANIFESTS[player], length_s, digest.hexdigest()[:12], sizes)
 
 
 def _input(source: str) -> list[str]:

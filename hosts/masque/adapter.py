@@ -26,6 +26,6 @@ def client_command(
     argv += ["--ca", authority, "--mode", tunnel.mode, *tunnel.flags()]
     for target in targets:
         argv += ["--forward", f"{target}:443", f"{target}:443"]
-    argv += ["--no-migration"] * (not migrates)
+    argv += ["--no-migration"] if not migrates else []
     argv += ["--qlog", qlog] if qlog else []
     return Command(argv, entry=client.main)

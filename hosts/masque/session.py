@@ -216,7 +216,7 @@ class ProxySession(Session):
         """`error_type` is one of RFC 9209's."""
         self._tunnels.pop(stream, None)
         headers = [(b":status", b"%d" % status)]
-        headers += [(b"allow", b"CONNECT")] * (status == 405)
+        headers += [(b"allow", b"CONNECT")] if status == 405 else []
         headers.append((b"proxy-status", f"quiclab; error={error_type}".encode()))
         self._respond(stream, headers, is_last=True)
 

@@ -10,6 +10,8 @@ from quiclab.programs import Program
 
 class AioquicTunnel(Server):
     protocols = ("h3",)
+    has_tunnel_queue = True
+    sums_qlog = True
 
     def program(self, stack: Stack) -> Program:
         return AIOQUIC

@@ -9,11 +9,17 @@ _CONFIGURATION = template(__file__, "envoy.yaml.j2")
 
 
 class Envoy(Server):
+    replaces_connection_ids = False
+    cpu_s_per_mb = 0.05
+
     def program(self, stack: Stack) -> Program:
         return Program("envoy", "envoy", "envoy")
 
     def quic_ccs(self, stack: Stack) -> tuple[str, ...]:
         return ("bbr", "cubic")
+
+    def quirks(self, stack: Stack) -> tuple[str, ...]:
+        return ("keeps_bbr",)
 
     def command(self, binary: Path, serving: Serving) -> Command:
         configuration = configure(_CONFIGURATION, "envoy.yaml", serving)
@@ -27,3 +33,4 @@ class EnvoyTunnel(Envoy):
     """The same template ends CONNECT-UDP when it is given a tunnel."""
 
     protocols = ("h3",)
+    stream_mode_obstacle = "Envoy 1.40 crashes if a tunnel's client offers no QUIC datagrams"

@@ -10,6 +10,10 @@ from quiclab.programs import Program
 
 class Aioquic(Server):
     protocols = ("h3",)
+    serves_subfolders = False
+    sets_packet_size = True
+    sums_qlog = True
+    cpu_s_per_mb = 0.15
 
     def program(self, stack: Stack) -> Program:
         return AIOQUIC

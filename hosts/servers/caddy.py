@@ -4,7 +4,7 @@ from typing import Any
 
 from hosts.server import Server, Serving, configure, template
 from hosts.stacks import Stack
-from quiclab.lane import TEMPORARY
+from quiclab.engine.lane import TEMPORARY
 from quiclab.process import Command
 from quiclab.programs import Program
 

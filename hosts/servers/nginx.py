@@ -3,7 +3,7 @@ from pathlib import Path
 
 from hosts.server import Server, Serving, configure, template
 from hosts.stacks import Stack
-from quiclab.process import Command, Word
+from quiclab.process import Command, Process, Word
 from quiclab.programs import Program
 from quiclab.text_files import read_text
 
@@ -16,6 +16,8 @@ _OWN_PROCESS = "daemon off; master_process off; pid nginx.pid;"
 
 class Nginx(Server):
     has_stream_buffer = True
+    takes_configuration = True
+    replays_sites = True
     accepts_early_data = False  # its QUIC layer for OpenSSL has no 0-RTT
 
     def program(self, stack: Stack) -> Program:
@@ -25,6 +27,20 @@ class Nginx(Server):
 
     def quic_ccs(self, stack: Stack) -> tuple[str, ...]:
         return ("reno",) if stack.old_nginx else ("cubic",)
+
+    def stream_limit_bytes(self, stack: Stack) -> int | None:
+        return None if stack.large_buffers else 65_536
+
+    def quirks(self, stack: Stack) -> tuple[str, ...]:
+        return ("resends_late", "as_shipped") if stack.old_nginx else ("resends_late",)
+
+    def refusal(self, binary: Path, serving: Serving) -> str | None:
+        process = Process("nginx", Command([*self.command(binary, serving).argv, "-t"]))
+        if not process.wait():
+            return None
+        said = next((line for line in process.last_lines(5) if "[emerg]" in line), "")
+        cause = said.rpartition("#0: ")[2].removeprefix("nginx: [emerg] ")
+        return cause.replace(f"{serving.folder}/", "")
 
     def command(self, binary: Path, serving: Serving) -> Command:
         logging = configure(_LOGGING, "lab.conf", serving)
@@ -49,6 +65,10 @@ def _with_directives(configuration: str, directives: str) -> str:
         server = re.sub(rf"(?m)^ {{8}}{name} .*;\n", "", server)
     ending = "    }\n}\n"
     return f"{start}    server {{\n{server.removesuffix(ending)}        {directives}\n{ending}"
+
+
+def sets_stream_buffer(directives: str | None) -> bool:
+    return "http3_stream_buffer_size" in (directives or "")
 
 
 def parse_directives(text: str) -> str | None:

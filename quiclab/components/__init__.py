@@ -33,6 +33,10 @@ def is_installed(name: str) -> bool:
     return (folders()[name] / "installed").exists()
 
 
+def is_our_python() -> bool:
+    return Path(sys.prefix) == folders()["python"]
+
+
 def command() -> list[str]:
     """How to call this checkout: the `quiclab` on the PATH may run another."""
     installed = shutil.which("quiclab")

@@ -8,7 +8,7 @@ import threading
 from pathlib import Path
 
 from quiclab import components
-from quiclab.awake import Awake
+from quiclab.engine.awake import Awake
 
 STATUS = "guest status "
 _MOUNT_SHARED = "mkdir -p /vagrant && mount -t 9p -o trans=virtio,msize=512000 shared /vagrant"

@@ -6,7 +6,7 @@ import struct
 import time
 from contextlib import suppress
 
-from quiclab import linux
+from quiclab.engine import linux
 from quiclab.process import Command, Process
 from topologies.link.shape import End
 

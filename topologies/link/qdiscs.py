@@ -5,7 +5,7 @@ import struct
 import threading
 from typing import NamedTuple
 
-from quiclab import netlink
+from quiclab.engine import netlink
 
 _RTM_NEWQDISC, _RTM_GETQDISC = 36, 38
 _DUMP_REQUEST = 0x301

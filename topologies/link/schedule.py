@@ -48,7 +48,9 @@ def parse(text: str) -> str | None:
     return "+".join(
         f"{at_s:.10f}".rstrip("0").rstrip(".")
         + "s"
-        + "".join(f":{e.setting}={e.value:.10g}" + "s" * (e.setting == "outage") for e in same)
+        + "".join(
+            f":{e.setting}={e.value:.10g}" + ("s" if e.setting == "outage" else "") for e in same
+        )
         for at_s, same in itertools.groupby(changes(text), lambda each: each.at_s)
     )
 

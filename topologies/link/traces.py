@@ -2,7 +2,6 @@
 
 import codecs
 import csv
-import functools
 import gzip
 import io
 import itertools
@@ -14,6 +13,7 @@ from typing import Any
 
 import numpy
 
+from quiclab import per_run
 from topologies.link.capacity import Capacity, Numbers
 
 MAX_BYTES = 500_000_000
@@ -37,7 +37,7 @@ class _Layout:
     width: int
 
 
-@functools.cache
+@per_run.cached
 def read_trace(path: str, way: str) -> Capacity:
     """`way` is down or up, and picks the column where there is one for each."""
     return parse_trace(_read(Path(path)), way)
@@ -154,7 +154,7 @@ def _layout(data: bytes) -> _Layout:
                 names if is_header else [],
                 max(len(fields), is_header * len(names)),
             )
-        before += [line] * bool(fields)
+        before += [line] if fields else []
     raise ValueError("line 1: the trace is empty, or has no numbers in its first lines")
 
 

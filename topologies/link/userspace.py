@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy
 
-from quiclab import linux
+from quiclab.engine import linux
 from quiclab.errors import LabError
 from quiclab.process import PATIENCE_S, Command, Priority, Process
 from quiclab.programs import Program

@@ -37,7 +37,11 @@ def read(data: bytes, page: str | None) -> tuple[list[Exchange], list[str]]:
         if not named:
             raise BadInput(f"it has no page {page}; its pages are {', '.join(ids[:20])}")
         chosen = named[0]
-    notes = [f"This is '{chosen}', one of {len(ids)} pages; --page picks another."] * (len(ids) > 1)
+    notes = (
+        [f"This is '{chosen}', one of {len(ids)} pages; --page picks another."]
+        if len(ids) > 1
+        else []
+    )
     # An entry of no page goes with the only one.
     own = [each for each in entries if len(ids) == 1 or str(each.get("pageref")) == chosen]
     return sorted(map(_exchange, own), key=lambda each: each.started_s), notes

@@ -1,13 +1,14 @@
 """Finding a site by what follows --site: a built-in one, an imported one, or a path."""
 
 import hashlib
+import itertools
 import os
 import re
 from pathlib import Path
 
 from hosts.content.sites.catalogue import RECIPES
 from hosts.content.sites.site import MANIFEST, Site
-from quiclab import components
+from quiclab import components, per_run
 from quiclab.errors import suggest
 
 MAX_NAME = 100
@@ -46,21 +47,19 @@ def parse(text: str) -> str:
     raise ValueError(f"no such file or imported site; {suggest(name.lower(), RECIPES)}")
 
 
-_prepared: dict[str, Site] = {}  # lanes inherit these
+_imports = itertools.count()
 
 
+@per_run.cached
 def find(name: str) -> Site:
     """Generates or imports it if need be."""
-    if name not in _prepared:
-        if name in RECIPES:
-            _prepared[name] = _generated(name)
-        elif (folder_of(name) / MANIFEST).exists():
-            _prepared[name] = Site.load(folder_of(name))
-        else:
-            from hosts.content.sites.sources import import_site  # slow to load
+    if name in RECIPES:
+        return _generated(name)
+    if (folder_of(name) / MANIFEST).exists():
+        return Site.load(folder_of(name))
+    from hosts.content.sites.sources import import_site  # slow to load
 
-            _prepared[name] = import_site(name, components.scratch() / str(len(_prepared)))
-    return _prepared[name]
+    return import_site(name, components.scratch() / f"site-{next(_imports)}")
 
 
 def _generated(name: str) -> Site:

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Self
 from urllib.parse import urlsplit
 
+from quiclab.engine.folder import hand_over, make_folder, writing
 from quiclab.errors import BadInput
-from quiclab.folder import hand_over, make_folder, writing
 
 FORMAT_VERSION = 1
 MAX_BYTES = 500_000_000

@@ -1,0 +1,1 @@
+"""Why a trial took as long as it did."""

@@ -1,0 +1,301 @@
+"""Draws the figures that an experiment declared. No mark ever mixes two cells."""
+
+import math
+import textwrap
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import matplotlib
+import seaborn
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure as Canvas
+from matplotlib.lines import Line2D
+from matplotlib.patches import Rectangle
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+
+from analysis.figures import pages, shares
+from analysis.figures.drawing import Drawing, Style, by_label, styles
+from analysis.figures.ratio_map import ratio_map
+from analysis.labels import describe, distinguishing, format_value, name_of
+from analysis.results import CellResult, ExperimentResult
+from analysis.stats.groups import alike
+from quiclab.engine.store import Store
+from quiclab.experiment import Figure
+from quiclab.trial import Status
+
+MOST_PANELS = 18
+_SAMPLE_PANELS = 9  # of a figure that has more
+_MOST_DOTS = 100  # for each cell
+
+_OTHER_KINDS = {
+    "filmstrip": pages.filmstrip,
+    "waterfall": pages.waterfall,
+    "shares": shares.shares,
+    "stacked": shares.stacked,
+}
+
+
+def draw_all(store: Store, experiment: ExperimentResult) -> Iterator[Drawing]:
+    seaborn.set_theme(style="whitegrid", context="notebook", font_scale=0.85)
+    matplotlib.rcParams["text.parse_math"] = False  # a $ in a name is text
+    if overview := ratio_map(experiment):
+        yield overview
+    for declared in experiment.description["figures"]:
+        figure = Figure(**declared)
+        if figure.kind in _OTHER_KINDS:
+            if drawing := _OTHER_KINDS[figure.kind](store, experiment, figure):
+                yield drawing
+        elif _has_something_to_show(experiment, figure):
+            yield _Painter(store, experiment, figure).draw()
+
+
+def _has_something_to_show(experiment: ExperimentResult, figure: Figure) -> bool:
+    if figure.optional and figure.x not in experiment.columns:
+        return False
+    trials = (trial for cell in experiment.measured for trial in cell.trials)
+    is_always = figure.kind == "timeline" or figure.y == experiment.metric
+    return any(is_always or trial.metrics.get(figure.y) is not None for trial in trials)
+
+
+def _fullest(cells: Sequence[CellResult]) -> dict[str, Any]:
+    return {
+        key: value for cell in cells for key, value in cell.factors.items() if value is not None
+    }
+
+
+def _own(group: Sequence[CellResult], facets: Sequence[str]) -> list[CellResult]:
+    """Without the cells that lack one of the panel's factors, and so stand in several panels."""
+    whole = _fullest(group)
+    return [
+        e for e in group if all(e.factors.get(column) == whole.get(column) for column in facets)
+    ]
+
+
+class _Painter:
+    def __init__(self, store: Store, experiment: ExperimentResult, figure: Figure) -> None:
+        self.store, self.experiment, self.figure = store, experiment, figure
+        cells = experiment.measured
+        self.hue = [column for column in figure.hue if column in experiment.description["factors"]]
+        self.x = figure.x
+        if figure.kind != "timeline" and self.x not in experiment.columns:
+            # With one value there, the axis is of more use to a factor that has no figure.
+            taken = [*self.hue, *(each["x"] for each in experiment.description["figures"])]
+            others = [column for column in experiment.columns if column not in taken]
+            self.x = others[-1] if others else self.x
+        drawn = {*self.hue, self.x} - set(figure.split)
+        rest = [{k: v for k, v in cell.factors.items() if k not in drawn} for cell in cells]
+        facets = self._facets(rest)
+        self.panels = {
+            describe(_fullest(group), facets): group
+            for group in alike(cells, facets, list(filter(None, drawn)), experiment.optional)
+        }
+        if figure.optional or figure.kind == "boxes":
+            # Where a plan is not a full product, other figures show the cells with one `x`.
+            spread = {
+                title: group
+                for title, group in self.panels.items()
+                if len(by_label(_own(group, facets), [figure.x or ""])) > 1
+            }
+            self.panels = spread or self.panels
+        shown = {cell for group in self.panels.values() for cell in group}
+        self.cells = [cell for cell in cells if cell in shown]
+        self.styles = styles(self.cells, self.hue)
+        self.is_marked = self.has_stalls = False
+
+    def _facets(self, rest: list[dict[str, Any]]) -> list[str]:
+        found = distinguishing(rest, self.experiment.optional)
+        columns = [column for column in found if column in self.experiment.columns]
+        return list(dict.fromkeys([*columns, *(c for c in self.figure.split if c in rest[0])]))
+
+    def draw(self) -> Drawing:
+        count = MOST_PANELS if len(self.panels) <= MOST_PANELS else _SAMPLE_PANELS
+        panels = dict(list(self.panels.items())[:count])
+        across = len(panels) if len(panels) < 4 else 2 if len(panels) == 4 else 3
+        down = math.ceil(len(panels) / across)
+        canvas = Canvas((max(7.0, 3.9 * across), 3.1 * down + 0.9), layout="constrained")
+        is_points = self.figure.kind != "timeline"
+        grid = canvas.subplots(
+            down, across, squeeze=False, sharey=True, sharex=len(panels) <= 4 and not is_points
+        )
+        for axes, (title, cells) in zip(grid.flat, panels.items(), strict=False):
+            axes.set_title(textwrap.fill(title, 44), fontsize="medium")
+            (self._points if is_points else self._timeline)(axes, cells)
+        for axes in grid.flat[len(panels) :]:
+            axes.remove()
+        if is_points:
+            self._scale(grid[0, 0], [cell for cells in panels.values() for cell in cells])
+        else:
+            grid[0, 0].set_ylim(bottom=0)
+        metrics = self.experiment.description["metrics"]
+        canvas.supylabel(self.figure.y_label or metrics.get(self.figure.y, ""), fontsize="medium")
+        self._legend(canvas, is_points)
+        return Drawing(self.figure, canvas, self._caption(is_points))
+
+    def _caption(self, is_points: bool) -> str:
+        if self.figure.kind == "boxes":
+            caption = "Boxes span the quartiles, and whiskers up to 1.5 times as far beyond them."
+        elif is_points:
+            caption = "Medians with their 95 % intervals; each faint dot is one trial."
+        else:
+            caption = f"For each cell, the trial with the median {self.experiment.metric}."
+            caption += f" A vertical line marks the {self.figure.mark}." if self.is_marked else ""
+            caption += " Shaded spans are stalls." if self.has_stalls else ""
+        if len(self.panels) > MOST_PANELS:
+            caption += f" These are the first {_SAMPLE_PANELS} of {len(self.panels)} panels."
+        cells = self.cells
+        failed = sum(cell.count(Status.FAILED) for cell in cells)
+        caption += f" {failed} of {sum(len(cell.trials) for cell in cells)} trials failed"
+        counted = "; ✗ counts them, and ↑ marks a median that is only a lower bound."
+        return caption + (counted if failed and is_points else ".")
+
+    def _legend(self, canvas: Canvas, is_points: bool) -> None:
+        handles = [
+            Line2D(
+                [],
+                [],
+                color=style.colour,
+                label=label,
+                linestyle=style.dashes,
+                marker=style.marker if is_points else "",
+            )
+            for label, style in self.styles.items()
+            if label
+        ]
+        if handles:
+            longest_inches = 0.9 + 0.075 * max(map(len, self.styles))
+            canvas.legend(
+                handles=handles,
+                loc="outside upper center",
+                ncols=max(1, min(len(handles), int(canvas.get_figwidth() / longest_inches))),
+                frameon=False,
+                handlelength=3,
+            )
+
+    def _points(self, axes: Axes, cells: list[CellResult]) -> None:
+        x = self.x or ""
+        places = list(dict.fromkeys(cell.factors.get(x) for cell in self.cells))
+        is_numeric = all(type(place) in (int, float) for place in places)
+        is_joined = is_numeric and self.figure.kind == "points"
+        places = sorted(places, key=float) if is_numeric else places  # type: ignore[arg-type]
+        width = 0.15 if is_joined else 0.75  # joined by lines, points far apart suggest a gap
+        for label, group in by_label(cells, self.hue).items():
+            style = self.styles[label]
+            shift = ((list(self.styles).index(label) + 0.5) / len(self.styles) - 0.5) * width
+            medians = sorted(
+                (at, median)
+                for cell in group
+                for at in [places.index(cell.factors.get(x)) + shift]
+                if (median := self._point(axes, cell, at, style)) is not None
+            )
+            if is_joined and medians:
+                axes.plot(
+                    *zip(*medians, strict=True),
+                    color=style.colour,
+                    linestyle=style.dashes,
+                    linewidth=1,
+                )
+        axes.set_xticks(range(len(places)), [format_value(x, place)[-24:] for place in places])
+        axes.tick_params(
+            axis="x", labelrotation=(len(places) > 5) * (35 if len(places) < 10 else 90)
+        )
+        axes.set(xlabel=name_of(x), xlim=(-0.5, len(places) - 0.5))
+        axes.grid(visible=False, axis="x")
+        for value in self.figure.bands:
+            axes.axhline(value, color="0.5", linewidth=0.8, linestyle=":")
+            axes.add_artist(
+                Rectangle(
+                    (-1, value), len(places) + 2, 1e4, color="0.5", alpha=0.1, in_layout=False
+                )
+            )
+
+    def _values(self, cell: CellResult) -> list[float]:
+        return [value * self.figure.y_scale for value in cell.values(self.figure.y)]
+
+    def _point(self, axes: Axes, cell: CellResult, at: float, style: Style) -> float | None:
+        summary, scale = cell.summary(self.figure.y), self.figure.y_scale
+        if failed := cell.count(Status.FAILED):
+            text = f"✗{failed}" + ("↑" if summary and summary.median_is_bound else "")
+            where = axes.get_xaxis_transform()
+            axes.text(
+                at,
+                0.99,
+                text,
+                color=style.colour,
+                transform=where,
+                ha="center",
+                va="top",
+                size="small",
+            )
+        if summary is None:
+            return None
+        values = self._values(cell)
+        if self.figure.kind == "boxes":
+            self._box(axes, values, at, style)
+            return summary.median * scale
+        dots = values[:_MOST_DOTS]
+        axes.plot([at] * len(dots), dots, ".", color=style.colour, alpha=0.3)
+        if summary.interval:
+            low, high = (end * scale for end in summary.interval)
+            axes.vlines(at, low, max(values) if math.isinf(high) else high, color=style.colour)
+        axes.plot(at, summary.median * scale, style.marker, color=style.colour, markersize=6)
+        return summary.median * scale
+
+    def _box(self, axes: Axes, values: list[float], at: float, style: Style) -> None:
+        lines = {"color": style.colour, "linewidth": 1}
+        axes.boxplot(
+            values,
+            positions=[at],
+            widths=0.62 / len(self.styles),
+            patch_artist=True,
+            manage_ticks=False,
+            boxprops={"facecolor": (*style.colour, 0.3), "edgecolor": style.colour},
+            medianprops=lines | {"linewidth": 2},
+            whiskerprops=lines,
+            capprops=lines,
+            flierprops={"marker": ".", "markeredgecolor": style.colour},
+        )
+
+    def _scale(self, axes: Axes, cells: list[CellResult]) -> None:
+        values = [value for cell in cells for value in self._values(cell)]
+        if values and min(values) > 0 and max(values) > 30 * min(values):
+            axes.set_yscale("log")
+            few_decades = max(values) < 1000 * min(values)
+            axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if few_decades else (1,)))
+            axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+            axes.yaxis.set_minor_formatter(NullFormatter())
+            axes.set_ylim(top=max(values) * (max(values) / min(values)) ** 0.12)
+        elif values and min(values) >= 0 < max(values):
+            axes.set_ylim(0, max(axes.get_ylim()[1], max(values) * 1.15))
+
+    def _timeline(self, axes: Axes, cells: list[CellResult]) -> None:
+        for cell in cells:
+            trial = cell.typical(self.experiment.metric)
+            if trial is None:
+                continue
+            style = self.styles[describe(cell.factors, self.hue)]
+            series = self.store.series(trial.trial)
+            lines = [points for name, points in series.items() if name.startswith(self.figure.y)]
+            for points in filter(None, lines):
+                times, values = zip(*points, strict=True)
+                seaborn.lineplot(
+                    x=times,
+                    y=[value * self.figure.y_scale for value in values],
+                    ax=axes,
+                    estimator=None,
+                    sort=False,
+                    drawstyle=self.figure.steps,
+                    color=style.colour,
+                    linestyle=style.dashes if len(lines) == 1 else "-",
+                    linewidth=1.5 if len(lines) == 1 else 0.6,
+                )
+            for start_s, length_s in self.store.attachment(trial.trial, "stalls"):
+                self.has_stalls = True
+                axes.axvspan(
+                    start_s, start_s + length_s, color=style.colour, alpha=0.2, linewidth=0
+                )
+            events = self.store.evidence(trial.trial).get("events", {})
+            if self.figure.mark in events:
+                self.is_marked = True
+                axes.axvline(events[self.figure.mark], color="0.35", linewidth=0.7)
+        axes.set_xlabel("Time since the first packet (s)")
+        axes.update_datalim([(0, 0)])

@@ -1,0 +1,61 @@
+"""Figures as files. Rendering is most of a report's time, so SVG and PDF take another core."""
+
+import base64
+import os
+import platform
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from analysis.figures.drawing import Drawing
+from quiclab.engine.folder import replacing
+from quiclab.errors import interrupt_put_off
+
+_VECTORS = (".svg", ".pdf")
+
+
+def file_name(text: str) -> str:
+    return re.sub(r"[^\w-]+", "_", text)[:120]
+
+
+def save_all(folder: Path, experiment: str, drawings: Iterable[Drawing]) -> list[dict[str, Any]]:
+    """Returns what the report's page needs of each."""
+    shown, pending = [], []
+    for drawing in drawings:
+        path = folder / f"{file_name(f'{experiment}-{drawing.figure.name}')}.png"
+        _write(drawing, path, [".png"])
+        drawing.canvas.set_layout_engine(None)  # working it out again would double the time
+        pending.append((_write_in_a_child(drawing, path), drawing, path))
+        shown.append(
+            {
+                "title": drawing.figure.title,
+                "caption": drawing.caption,
+                "width": round(drawing.canvas.get_figwidth() * 96),
+                "png": base64.b64encode(path.read_bytes()).decode(),
+            }
+        )
+    for child, drawing, path in pending:
+        if child is None or os.waitpid(child, 0)[1]:
+            _write(drawing, path, _VECTORS)  # here, a fault is reported like any other
+    return shown
+
+
+def _write(drawing: Drawing, path: Path, endings: Iterable[str]) -> None:
+    for ending in endings:
+        with replacing(path.with_suffix(ending)) as draft:
+            drawing.canvas.savefig(draft, dpi=130)
+
+
+def _write_in_a_child(drawing: Drawing, path: Path) -> int | None:
+    if platform.system() != "Linux":  # elsewhere, forking without exec is not safe
+        return None
+    with interrupt_put_off():
+        if child := os.fork():
+            return child
+        status = 1
+        try:
+            _write(drawing, path, _VECTORS)
+            status = 0
+        finally:
+            os._exit(status)

@@ -1,0 +1,113 @@
+"""The ratio of h3 to h2 over loss and delay."""
+
+import math
+import textwrap
+
+import numpy
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import LinearSegmentedColormap, LogNorm
+from matplotlib.figure import Figure as Canvas
+from matplotlib.patches import Rectangle
+
+from analysis.figures.drawing import PROTOCOL_COLOURS, Drawing
+from analysis.labels import describe, format_value, name_of
+from analysis.results import ExperimentResult
+from analysis.stats.pairs import Pair, corrected_pairs
+from quiclab.experiment import Figure
+
+_MOST_PANELS = 12
+_MOST_LABELLED = 64  # fields in a panel
+
+
+def ratio_map(experiment: ExperimentResult) -> Drawing | None:
+    def first_of(*columns: str) -> str:
+        """One direction's own value overrides that for both."""
+        return columns[
+            any(cell.factors.get(columns[1]) is not None for cell in experiment.measured)
+        ]
+
+    x, y = first_of("loss_pct", "loss_down_pct"), first_of("delay_ms", "delay_down_ms")
+    pairs = [
+        pair
+        for pair in corrected_pairs(experiment, experiment.metric)
+        if [cell.factors.get("protocol") for cell in (pair.newer, pair.older)] == ["h3", "h2"]
+    ]
+    if not pairs or not {x, y} & set(experiment.columns):
+        return None
+    others = [each for each in experiment.columns if each not in (x, y, "protocol")]
+    panels: dict[str, list[Pair]] = {}
+    for pair in pairs:
+        rival = pair.older.factors.get("client")
+        against = f" against {rival}" if rival != pair.newer.factors.get("client") else ""
+        panels.setdefault(describe(pair.newer.factors, others) + against, []).append(pair)
+    shown = dict(list(panels.items())[:_MOST_PANELS])
+    xs, ys = (sorted({pair.newer.factors[each] or 0 for pair in pairs}) for each in (x, y))
+
+    ends = [PROTOCOL_COLOURS["h3"], "white", PROTOCOL_COLOURS["h2"]]
+    better = experiment.metrics[experiment.metric].better
+    colours = LinearSegmentedColormap.from_list("ratio", ends[:: -1 if better == "higher" else 1])
+    scale = ScalarMappable(LogNorm(0.25, 4), colours)
+    across = min(len(shown), 4)
+    down = math.ceil(len(shown) / across)
+    canvas = Canvas(
+        (max(5.5, 2.8 * across + 1), min(0.45 * len(ys) + 1.4, 4) * down + 0.3),
+        layout="constrained",
+    )
+    grid = canvas.subplots(down, across, squeeze=False)
+    for axes, (title, own) in zip(grid.flat, shown.items(), strict=False):
+        for pair in own:
+            place = xs.index(pair.newer.factors[x] or 0), ys.index(pair.newer.factors[y] or 0)
+            _field(axes, place, pair, scale, is_labelled=len(xs) * len(ys) <= _MOST_LABELLED)
+        for axis, column, values in (axes.xaxis, x, xs), (axes.yaxis, y, ys):
+            ticks = range(0, len(values), math.ceil(len(values) / 6))
+            axis.set_ticks(ticks, [format_value(column, values[at]) for at in ticks])
+            axis.set_label_text(name_of(column))
+        axes.set(
+            title=textwrap.fill(title, 32), xlim=(-0.5, len(xs) - 0.5), ylim=(-0.5, len(ys) - 0.5)
+        )
+        axes.grid(visible=False)
+    for axes in grid.flat[len(shown) :]:
+        axes.remove()
+    bar = canvas.colorbar(
+        scale, ax=canvas.axes, label=f"{experiment.metric}, h3 / h2", extend="both"
+    )
+    bar.set_ticks([0.25, 0.5, 1, 2, 4], labels=["0.25", "0.5", "1", "2", "4"])
+    bar.minorticks_off()
+    caption = "Blue: h3 does better. Orange: h2 does." if better else "Blue: h3 is lower."
+    caption += " Hatched, with a question mark: unclear."
+    caption += (
+        f" These are the first {_MOST_PANELS} of {len(panels)} panels."
+        if len(panels) > _MOST_PANELS
+        else ""
+    )
+    return Drawing(
+        Figure("ratio", "h3 against h2, by loss and delay", "map", "ratio"), canvas, caption
+    )
+
+
+def _field(
+    axes: Axes, place: tuple[int, int], pair: Pair, scale: ScalarMappable, *, is_labelled: bool
+) -> None:
+    ratio, corner = pair.ratio, (place[0] - 0.5, place[1] - 0.5)
+    if pair.is_clear and ratio.value:
+        axes.add_artist(
+            Rectangle(
+                corner,
+                1,
+                1,
+                facecolor=scale.to_rgba(numpy.array([ratio.value]))[0],
+                edgecolor="0.8",
+            )
+        )
+    else:
+        axes.add_artist(Rectangle(corner, 1, 1, facecolor="0.95", edgecolor="0.8", hatch="///"))
+    if is_labelled:
+        text = f"{ratio.value:.2f}" if ratio.value else ""
+        axes.text(
+            *place,
+            text + ("?" if not pair.is_clear else ""),
+            ha="center",
+            va="center",
+            in_layout=False,
+        )

@@ -1,0 +1,131 @@
+"""What a reader must know before taking a difference for the protocol's."""
+
+import math
+import re
+
+from analysis.labels import describe, format_number, format_value, name_of
+from analysis.results import CellResult, ExperimentResult
+from analysis.stats.medians import is_narrow
+from analysis.stats.pairs import differences, protocol_pairs, unequal_sides
+from quiclab.units import counted
+
+
+def caveats(experiment: ExperimentResult) -> list[str]:
+    found = list(experiment.notes)
+    if unequal := unequal_sides(experiment):
+        found.append(_why_not_compared(experiment, *unequal))
+    if experiment.unchecked:
+        found.append(
+            f"The lab neither checked nor audited {counted(experiment.unchecked, 'ok trial')}: "
+            "the experiment judged them itself."
+        )
+    if any(cell.factors.get("discovery") == "forced" for cell in experiment.measured):
+        found.append(
+            "h3 is forced from the first packet, which flatters a first visit: a real one starts "
+            "over TCP. --discovery alt-svc measures that."
+        )
+    if any(
+        "keeps_bbr" in cell.quirks and "bbr" in cell.texts("sender_cc")
+        for cell in experiment.measured
+    ):
+        found.append(
+            "Envoy sends with BBR unless --cc says otherwise, in either stack, so a gain through "
+            "the proxy may be BBR's."
+        )
+    controls = [
+        (pair.newer.texts("sender_cc"), pair.older.texts("sender_cc"))
+        for pair in protocol_pairs(experiment)
+    ]
+    if mixed := sum(bool(newer and older and newer != older) for newer, older in controls):
+        found.append(
+            f"In {counted(mixed, 'pair')} the two sides use different congestion control "
+            "(sender_cc)."
+        )
+    limits = [
+        {cell.usual("limited_by") for cell in (pair.newer, pair.older)}
+        for pair in protocol_pairs(experiment)
+    ]
+    if mixed := sum(len(each - {None, "unknown"}) == 2 for each in limits):
+        found.append(
+            f"In {counted(mixed, 'pair')} the two sides were held back by different things "
+            "(limited_by), so the ratio compares those and not only the protocols."
+        )
+    if heedless := [cell for cell in experiment.measured if cell.ignores_loss]:
+        example = describe(heedless[0].factors, experiment.columns or ["protocol"])
+        found.append(
+            f"In {counted(len(heedless), 'cell')} the sender kept over three times as much in "
+            f"flight as its congestion control should at that loss, as in: {example}."
+        )
+    if any("as_shipped" in cell.quirks for cell in experiment.measured):
+        found.append(
+            "The published stack is not like for like: as shipped, nginx 1.26 holds an h3 stream "
+            "to 64 KB in flight and barely slows down under loss. --stack matched removes both."
+        )
+    if any(map(_resends_late, experiment.measured)):
+        found.append(
+            "nginx's QUIC resends a lost packet only after the rest of its stream buffers. Under "
+            "loss that holds back early streams, what a page shows first and a video's segments, "
+            "which is this server's doing and not the protocol's; --topology proxy tries Envoy's."
+        )
+    shares = []
+    for column in ("outage_s", "restart_s"):
+        summaries = (cell.summary(column) for cell in experiment.measured)
+        if medians := [summary.median for summary in summaries if summary and summary.median]:
+            span = " to ".join(dict.fromkeys(map(format_number, (min(medians), max(medians)))))
+            shares.append(f"{column} ({span})")
+    if shares:
+        found.append(f"Times with a move include the harness's {' and '.join(shares)}.")
+    if "player" in experiment.description["factors"] and any(
+        cell.factors.get("handover") == "break" for cell in experiment.measured
+    ):
+        found.append(
+            "Chromium doesn't migrate on Linux, so a handover measures the player's retry over a "
+            "new connection, for h3 too."
+        )
+    if any(map(_peaks_above_the_link, experiment.measured)):
+        found.append(
+            "A peak above the link's rate is a backlog that a resent packet released: goodput "
+            "counts bytes as the client delivers them, in order."
+        )
+    if experiment.cpu_bound:
+        found.append(
+            f"In {counted(experiment.cpu_bound, 'trial')} one program kept a core over 90 % busy. "
+            "Such a time is that program's limit and not the network's."
+        )
+    if short := sum(_misses_precision(cell, experiment.metric) for cell in experiment.measured):
+        found.append(f"{counted(short, 'cell')} fell short of the precision that was asked for.")
+    return found
+
+
+def _why_not_compared(experiment: ExperimentResult, first: CellResult, second: CellResult) -> str:
+    def shown(cell: CellResult, column: str) -> str:
+        value = cell.factors.get(column)
+        if value is None and (general := re.sub("_down|_up", "", column)) != column:
+            column, value = general, cell.factors.get(general)
+        return "unset" if value is None else format_value(column, value)
+
+    named = "; ".join(
+        f"{name_of(column)}: {shown(first, column)} against {shown(second, column)}"
+        for column in differences(experiment, first, second)
+    )
+    one, other = (shown(cell, experiment.contrast.column) for cell in (first, second))
+    return f"Some {one} and {other} cells are not compared, as they differ in more ({named})."
+
+
+def _resends_late(cell: CellResult) -> bool:
+    factors = cell.factors
+    has_quirk = "resends_late" in cell.quirks
+    is_read_early = "site" in factors or "player" in factors or (factors.get("streams") or 1) > 1
+    own_pct = factors.get("loss_down_pct")
+    has_loss = bool(factors.get("loss_pct") if own_pct is None else own_pct)
+    return factors.get("protocol") == "h3" and has_quirk and is_read_early and has_loss
+
+
+def _peaks_above_the_link(cell: CellResult) -> bool:
+    rate_mbit = cell.factors.get("rate_down_mbit") or cell.factors.get("rate_mbit") or math.inf
+    return any((trial.metrics.get("peak_mbit") or 0) > rate_mbit for trial in cell.trials)
+
+
+def _misses_precision(cell: CellResult, metric: str) -> bool:
+    precision_pct = cell.stored.precision_pct
+    return precision_pct is not None and not is_narrow(cell.summary(metric), precision_pct)

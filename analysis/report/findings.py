@@ -1,0 +1,98 @@
+"""What a report opens with: the clear differences, in sentences, corrected for their number."""
+
+import math
+from collections import Counter
+
+from analysis.labels import describe, format_interval, format_number
+from analysis.results import CellResult, ExperimentResult
+from analysis.stats.medians import CONFIDENCE, is_assumption_free, runs_needed
+from analysis.stats.pairs import Pair, corrected_pairs, pair_name, side
+from quiclab.trial import Status
+from quiclab.units import counted
+
+_MOST_SENTENCES = 6
+_LIMITS = {
+    "link": "the link",
+    "latency": "latency",
+    "loss": "loss",
+    "flow_control": "flow control",
+    "cpu": "the CPU",
+}
+
+
+def findings(experiment: ExperimentResult) -> list[str]:
+    pairs = [each for metric in experiment.compared for each in corrected_pairs(experiment, metric)]
+    if not pairs:
+        return _medians(experiment)
+    clear = [each for each in pairs if each.is_clear]
+    clear.sort(key=lambda each: -abs(math.log(each.ratio.value or 1)))
+    sentences = [_sentence(experiment, pair) for pair in clear[:_MOST_SENTENCES]]
+    count = counted(len(clear), "clear difference") if clear else "No clear difference"
+    rest = f"{count} in {counted(len(pairs), 'comparison')}"
+    if len(clear) > len(sentences):
+        winners = Counter(_ahead(experiment, pair) for pair in clear)
+        rest += f" ({', '.join(f'{count} for {name}' for name, count in winners.most_common())})"
+    if few := sum(not each.has_enough_runs for each in pairs):
+        rest += (
+            f"; {few:,} had too few runs, as so many need {runs_needed(len(pairs))} in each cell"
+        )
+    return [*sentences, f"{rest}."]
+
+
+def _name(experiment: ExperimentResult, cell: CellResult) -> str:
+    columns = [each for each in side(experiment) if each != "client" or each in experiment.columns]
+    return describe(cell.factors, columns).replace(",", "")
+
+
+def _ahead(experiment: ExperimentResult, pair: Pair) -> str:
+    """The better side, or the higher one if the metric knows no better."""
+    wants_less = experiment.metrics[pair.metric].better == "lower"
+    is_newer = ((pair.ratio.value or 1) < 1) == wants_less
+    return pair_name(experiment, pair, pair.newer if is_newer else pair.older)
+
+
+def _sentence(experiment: ExperimentResult, pair: Pair) -> str:
+    assert pair.summaries and pair.ratio.interval
+    over, under = (
+        ("at least " if each.median_is_bound else "") + format_number(each.median)
+        for each in pair.summaries
+    )
+    newer, older = (_name(experiment, cell) for cell in (pair.newer, pair.older))
+    where = describe(
+        pair.newer.factors, [each for each in experiment.columns if each not in side(experiment)]
+    )
+    low, high = map(format_number, pair.ratio.interval)
+    verb = "does better" if experiment.metrics[pair.metric].better else "is higher"
+    text = (f"With {where}, " if where else "") + (
+        f"{_ahead(experiment, pair)} {verb}: {pair.metric} is {over} for {newer} and {under} "
+        f"for {older}, a ratio of {format_number(pair.ratio.value or 0)} ({low} to {high})."
+    )
+    limits = [_LIMITS.get(cell.usual("limited_by") or "") for cell in (pair.newer, pair.older)]
+    if limits[0] and limits[0] == limits[1]:
+        text += f" Both were limited by {limits[0]}."
+    elif all(limits):
+        text += f" {newer} was limited by {limits[0]}, and {older} by {limits[1]}."
+    controls = [cell.usual("sender_cc") for cell in (pair.newer, pair.older)]
+    if controls[0] != controls[1]:
+        text += f" Their congestion control differs: {controls[0]} against {controls[1]}."
+    if failed := pair.newer.count(Status.FAILED) + pair.older.count(Status.FAILED):
+        text += f" {failed} of their trials failed."
+    return text
+
+
+def _medians(experiment: ExperimentResult) -> list[str]:
+    """For experiments that compare no protocols."""
+    cells, sentences = experiment.measured, []
+    confidence = 1 - (1 - CONFIDENCE) / max(len(cells[:_MOST_SENTENCES]), 1)
+    for cell in cells[:_MOST_SENTENCES]:
+        if summary := cell.summary(experiment.metric, confidence):
+            where = describe(cell.factors, experiment.columns)
+            text = f"With {where}, the" if where else "The"
+            text += (
+                f" median {experiment.metric} is {'at least ' if summary.median_is_bound else ''}"
+            )
+            span = f"of {counted(summary.n, 'run')}, too few for an interval"
+            if summary.interval and is_assumption_free(summary.n, confidence):
+                span = format_interval(summary.interval)
+            sentences.append(f"{text}{format_number(summary.median)} ({span}).")
+    return sentences

@@ -1,0 +1,157 @@
+"""The tables that the terminal and the report share, as text."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from analysis.labels import (
+    describe,
+    format_interval,
+    format_number,
+    format_value,
+    name_of,
+    unit_of,
+)
+from analysis.results import CellResult, ExperimentResult
+from analysis.scores import score_v6
+from analysis.stats.medians import LEAST_RUNS, Summary
+from analysis.stats.pairs import Pair, pair_name, protocol_pairs, side
+from quiclab.trial import Status
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    headings: list[str]
+    rows: list[list[str]]
+
+
+def _median(summary: Summary | None) -> str:
+    if summary is None:
+        return "-"
+    note = " (without time-outs)" if summary.leaves_out_timeouts else ""
+    return ("≥ " if summary.median_is_bound else "") + format_number(summary.median) + note
+
+
+def _failures(cell: CellResult) -> str:
+    timeouts = sum(trial.timed_out for trial in cell.trials)
+    return f"{cell.count(Status.FAILED)}" + (f" ({timeouts} timed out)" if timeouts else "")
+
+
+def cells(experiment: ExperimentResult, *, brief: bool = False) -> Table:
+    """`brief` leaves out what a terminal has no room for."""
+    metric, more = experiment.metric, experiment.description["table"]
+    more = more[: 2 if "limited_by" in experiment.description["metrics"] else 3] if brief else more
+    columns = experiment.columns or [
+        name for name in side(experiment) if name in experiment.description["factors"]
+    ]
+    has_causes = "limited_by" in experiment.description["metrics"]
+    spread = [] if brief else ["invalid", "mean", "std. dev."]
+    rows = []
+    for cell in experiment.measured:
+        summary = cell.summary(metric)
+        row = [format_value(column, cell.factors.get(column)) for column in columns]
+        row += [str(summary.n if summary else 0), _failures(cell)]
+        if not brief:
+            mean = (
+                ("≥ " if summary.timeouts else "") + format_number(summary.mean) if summary else "-"
+            )
+            deviation = summary.deviation if summary else None
+            row += [str(cell.count(Status.INVALID)), mean]
+            row.append("-" if deviation is None else format_number(deviation))
+        row += [_median(summary), format_interval(summary.interval if summary else None)]
+        rows.append(row + [_median(cell.summary(column)) for column in more])
+        rows[-1] += [cell.usual("limited_by") or "-"] if has_causes else []
+    headings = [*map(name_of, columns), "n", "failed", *spread, metric, "95 % interval", *more]
+    headings += ["limited_by"] if has_causes else []
+    table = Table(f"medians, with the interval of {metric}", headings, rows)
+    return _tightened(table, len(columns) + 1) if brief else table
+
+
+def _tightened(table: Table, failed_at: int) -> Table:
+    """Without a column of no failures, and with the protocol beside its client."""
+    lines = [list(line) for line in (table.headings, *table.rows)]
+    has_failures = any(row[failed_at] != "0" for row in table.rows)
+    is_joined = tuple(table.headings[:2]) == ("client", "protocol")
+    for line in lines:
+        if not has_failures:
+            del line[failed_at]
+        if is_joined:
+            line[:2] = ["client" if line is lines[0] else " ".join(line[:2])]
+    return Table(table.title, lines[0], lines[1:])
+
+
+def _verdict(pair: Pair, experiment: ExperimentResult, metric: str) -> str:
+    ratio = pair.ratio
+    if ratio.value is None or not ratio.is_clear:
+        too_few = pair.summaries is None or min(each.n for each in pair.summaries) < LEAST_RUNS
+        return "no clear difference" + (" (too few runs)" if too_few else "")
+    is_wait = experiment.metrics[metric].better == "lower" and unit_of(metric) in (" s", " ms")
+    words = ("faster", "slower") if is_wait else ("lower", "higher")
+    # Steady cells differ clearly by amounts that nobody would notice.
+    slightly = ", by under 1 %" if abs(ratio.value - 1) < 0.01 else ""
+    return f"{pair_name(experiment, pair, pair.newer)} {words[ratio.value > 1]}{slightly}"
+
+
+def _ratio(pair: Pair) -> str:
+    if pair.summaries is None or pair.ratio.value is None:
+        return "-"
+    over, under = pair.summaries
+    return (
+        ("≥ " if over.median_is_bound else "")
+        + ("≤ " if under.median_is_bound else "")
+        + f"{pair.ratio.value:.3f}"
+    )
+
+
+def pairs(experiment: ExperimentResult, metric: str | None = None) -> Table:
+    metric = metric or experiment.metric
+    columns = [column for column in experiment.columns if column not in side(experiment)]
+    rows = []
+    for pair in protocol_pairs(experiment, metric):
+        if pair.summaries is None and metric != experiment.metric:
+            continue
+        sides = pair.newer, pair.older
+        lost = "".join(
+            f"; {pair.newer.count(status)} / {pair.older.count(status)} {status}"
+            for status in (Status.FAILED, Status.INVALID)
+            if any(each.count(status) for each in sides)
+        )
+        rows.append(
+            [
+                *(format_value(column, pair.newer.factors.get(column)) for column in columns),
+                " / ".join(
+                    describe(each.factors, side(experiment)).replace(",", "") for each in sides
+                ),
+                _ratio(pair),
+                format_interval(pair.ratio.interval),
+                _verdict(pair, experiment, metric) + lost,
+            ]
+        )
+    headings = [*map(name_of, columns), "pair", "ratio", "95 % interval", "verdict"]
+    between = name_of(experiment.contrast.column)
+    return Table(f"ratios of median {metric} between {between}s", headings, rows)
+
+
+def averaged_scores(experiment: ExperimentResult) -> Table:
+    rows = []
+    for cell in experiment.measured if "score_v6" in experiment.description["metrics"] else ():
+        audits = [trial.metrics for trial in cell.trials if trial.status is Status.OK]
+        factors = [format_value(column, cell.factors.get(column)) for column in experiment.columns]
+        score = score_v6(audits, cell.factors["form_factor"])
+        rows.append([*factors, str(len(audits)), format_value("", score)])
+    headings = [*map(name_of, experiment.columns), "audits", "score"]
+    return Table("Lighthouse 6's score of each cell's mean metrics", headings, rows)
+
+
+def all_of(experiment: ExperimentResult, *, brief: bool = False) -> list[Table]:
+    ratios = [pairs(experiment, metric) for metric in experiment.compared]
+    found = [cells(experiment, brief=brief), *ratios, averaged_scores(experiment)]
+    return [table for table in (*found, problems(experiment)) if table.rows]
+
+
+def problems(experiment: ExperimentResult) -> Table:
+    trials = [t for cell in experiment.cells for t in cell.trials if t.status is not Status.OK]
+    counts = Counter((trial.status, trial.reason) for trial in trials)
+    examples = {(trial.status, trial.reason): trial.trial for trial in reversed(trials)}
+    rows = [[str(count), *key, examples[key]] for key, count in counts.most_common()]
+    return Table("trials that are not ok", ["trials", "status", "reason", "for example"], rows)

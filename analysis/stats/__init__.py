@@ -1,0 +1,1 @@
+"""Medians, pairs, comparisons and verdicts."""

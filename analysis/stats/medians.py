@@ -1,0 +1,164 @@
+"""Medians and their intervals. docs/statistics.md has the method and its coverage."""
+
+import bisect
+import dataclasses
+import functools
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from analysis import format1
+from quiclab.engine.store import StoredTrial
+from quiclab.experiment import Metric
+from quiclab.trial import Status
+
+LEAST_RUNS = 5
+CONFIDENCE = 0.95
+# Stopping when an interval looks narrow favours lucky samples, so the rule looks at a wider one.
+STOP_CONFIDENCE = 0.999
+
+
+@dataclass(frozen=True)
+class Summary:
+    """`n` counts ok trials and time-outs. With time-outs, `mean` is a lower bound."""
+
+    n: int
+    timeouts: int
+    mean: float
+    deviation: float | None
+    median: float
+    median_is_bound: bool  # the true median is at least this
+    interval: tuple[float, float] | None  # for the median; its upper end may be infinite
+    leaves_out_timeouts: bool = False  # they have no such metric, so this flatters the cell
+
+
+@dataclass(frozen=True)
+class Ratio:
+    value: float | None  # None where both medians are only bounds, or one is not positive
+    interval: tuple[float, float] | None
+
+    @property
+    def is_clear(self) -> bool:
+        return self.interval is not None and not self.interval[0] <= 1 <= self.interval[1]
+
+
+def summarise(
+    values: Sequence[float], limits: Sequence[float] = (), confidence: float = CONFIDENCE
+) -> Summary | None:
+    """`limits` are the times at which further trials were cut off. They rank slowest."""
+    ranked = [*sorted(values), *sorted(limits)]
+    n = len(ranked)
+    if not n:
+        return None
+    interval = None
+    if n >= LEAST_RUNS:
+        rank = _rank(n, confidence)
+        low, high = (ranked[rank - 1], ranked[n - rank]) if rank else _beyond(ranked, confidence)
+        interval = low, math.inf if len(limits) >= max(rank, 1) else high
+    return Summary(
+        n=n,
+        timeouts=len(limits),
+        mean=statistics.fmean(ranked),
+        deviation=statistics.stdev(ranked) if n > 1 and not limits else None,
+        median=(ranked[(n - 1) // 2] + ranked[n // 2]) / 2,
+        median_is_bound=n // 2 >= len(values),
+        interval=interval,
+    )
+
+
+@functools.cache
+def _rank(n: int, confidence: float) -> int:
+    """The largest k for which the k-th values from either end enclose the median so surely."""
+    from scipy.special import bdtr  # slow to load
+
+    return bisect.bisect_right(bdtr(range(n), n, 0.5), (1 - confidence) / 2)
+
+
+def is_assumption_free(runs: int, confidence: float) -> bool:
+    """Whether so many runs give an interval from order statistics alone."""
+    return _rank(runs, confidence) > 0
+
+
+def can_tell_apart(first: Summary, second: Summary, among: int) -> bool:
+    """Whether there are enough runs for one of so many comparisons.
+
+    Times often have two humps. By chance, all of one cell's runs can fall in one and all of the
+    other's in the other, which no interval can tell from a difference.
+    """
+    return min(first.n, second.n) >= runs_needed(among)
+
+
+def runs_needed(comparisons: int) -> int:
+    """With n runs in each cell that chance is 2 / 4^n, and it gets half of the 5 %."""
+    return max(LEAST_RUNS, math.ceil(math.log(4 * comparisons / (1 - CONFIDENCE), 4)))
+
+
+def _beyond(ranked: Sequence[float], confidence: float) -> tuple[float, float]:
+    """With so few runs even the range is not sure enough, so Student's interval extends it."""
+    from scipy.special import stdtrit  # slow to load, and few callers get here
+
+    is_positive = ranked[0] > 0
+    scaled = [math.log(value) for value in ranked] if is_positive else ranked
+    quantile = float(stdtrit(len(ranked) - 1, (1 + confidence) / 2))
+    reach = quantile * statistics.stdev(scaled) / math.sqrt(len(ranked))
+    low, high = statistics.fmean(scaled) - reach, statistics.fmean(scaled) + reach
+    if is_positive:
+        low, high = math.exp(low), math.exp(min(high, 700))
+    return min(low, ranked[0]), max(high, ranked[-1])
+
+
+def ratio(over: Summary, under: Summary) -> Ratio:
+    """Of medians. The interval joins the medians' own, on logarithms (the MOVER method)."""
+    if min(over.median, under.median) <= 0 or (over.median_is_bound and under.median_is_bound):
+        return Ratio(None, None)
+    value = over.median / under.median
+    if not over.interval or not under.interval or min(over.interval[0], under.interval[0]) <= 0:
+        return Ratio(value, None)
+    over_down, over_up = (math.log(end / over.median) for end in over.interval)
+    under_down, under_up = (math.log(end / under.median) for end in under.interval)
+    down, up = math.hypot(over_down, under_up), math.hypot(over_up, under_down)
+    return Ratio(value, (value * math.exp(-down), value * math.exp(up)))
+
+
+def binomial_interval(hits: int, count: int) -> tuple[float, float]:
+    """Clopper and Pearson's, for a share."""
+    from scipy.stats import binomtest  # slow to load
+
+    low, high = binomtest(hits, count).proportion_ci(CONFIDENCE)
+    return float(low), float(high)
+
+
+def summarise_trials(
+    trials: Sequence[StoredTrial],
+    column: str,
+    confidence: float = CONFIDENCE,
+    metric: Metric | None = None,
+) -> Summary | None:
+    values: list[float] = []
+    limits: list[float] = []
+    for trial in trials:
+        value = trial.metrics.get(column)
+        if isinstance(value, int | float) and (trial.timed_out or trial.status is Status.OK):
+            (limits if trial.timed_out else values).append(value)
+    summary = summarise(values, limits, confidence)
+    if summary and len(limits) < sum(trial.timed_out for trial in trials):
+        return dataclasses.replace(summary, interval=None, leaves_out_timeouts=True)
+    if summary and summary.interval:  # Student's knows nothing of a scale's ends
+        (low, high), (least, most) = summary.interval, (metric or format1.metric(column)).bounds
+        low = low if least is None else max(low, min(least, *values, *limits))
+        high = high if most is None else min(high, max(most, *values, *limits))
+        return dataclasses.replace(summary, interval=(low, high))
+    return summary
+
+
+def is_precise(trials: Sequence[StoredTrial], column: str, precision_pct: float) -> bool:
+    return is_narrow(summarise_trials(trials, column, STOP_CONFIDENCE), precision_pct)
+
+
+def is_narrow(summary: Summary | None, precision_pct: float) -> bool:
+    """Whether both ends of the interval are within this share of the median."""
+    if summary is None or summary.interval is None:
+        return False
+    reach = max(abs(end - summary.median) for end in summary.interval)
+    return reach <= abs(summary.median) * precision_pct / 100

@@ -1,0 +1,103 @@
+"""A plan from start to finish: install what it needs, fill its folder, write its report."""
+
+import datetime
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from analysis.export import write_trials_csv
+from analysis.results import Results, load
+from analysis.stats.medians import is_precise
+from campaigns.preparation import get_ready, programs_of
+from campaigns.settings import RunSettings
+from quiclab.engine import folder, provenance
+from quiclab.engine.admission import estimate_s
+from quiclab.engine.lane import require_root
+from quiclab.engine.scheduler import Observer, Scheduler
+from quiclab.engine.store import Store, StoredTrial
+from quiclab.errors import LabError
+from quiclab.plan import PlannedCell, Request, make_plan, warn_of_idle_flags
+from testbed.machine import check_named_programs, choose_link
+
+
+class Campaign:
+    """Making one checks the input and touches nothing."""
+
+    def __init__(self, name: str, requests: Sequence[Request], settings: RunSettings) -> None:
+        self.settings, self._requests = settings, requests
+        self.plan = make_plan(requests, settings.options)
+        self.supported = [planned for planned in self.plan if not planned.unsupported]
+        check_named_programs(settings.options, programs_of(self.supported))
+        self.options = choose_link(settings.options, (each.cell for each in self.supported))
+        stamp = datetime.datetime.now().strftime("%Y%m%d-%H%M%S")
+        self.out = settings.out or Path("results", f"{name}-{stamp}")
+
+    def warn_of_idle_flags(self) -> None:
+        given = dict.fromkeys(name for request in self._requests for name in request.values)
+        warn_of_idle_flags(given, ((each.experiment.factors, each.cell) for each in self.plan))
+
+    def by_experiment(self) -> dict[str, list[PlannedCell]]:
+        grouped: dict[str, list[PlannedCell]] = {}
+        for planned in self.plan:
+            grouped.setdefault(planned.experiment.name, []).append(planned)
+        return grouped
+
+    def estimate_s(self) -> float:
+        costs = ((each.experiment.cost(each.cell), each.runs) for each in self.supported)
+        return estimate_s(costs, self.settings.jobs)
+
+    def measure(self, command: str, observer: Observer, *, may_install: bool = True) -> None:
+        if self.settings.cluster:
+            self._measure_elsewhere(command, observer, may_install)
+            return
+        require_root()
+        folder.require_usable(self.out)
+        options, settings = get_ready(self.supported, self.options, may_install)
+        with self._store() as store, self._filling(store, settings, command):
+            Scheduler(store, options, self.settings.jobs, _stop_rule, observer).run(self.plan)
+
+    def _measure_elsewhere(self, command: str, observer: Observer, may_install: bool) -> None:
+        from campaigns.cluster.coordinator import ClusterScheduler, connect
+
+        assert self.settings.cluster
+        folder.require_usable(self.out)
+        with (
+            connect(self.settings.cluster, self.supported, self.options, may_install) as cluster,
+            self._store() as store,
+        ):
+            settings = cluster.first_settings(store.settings() if store.has_trials() else {})
+            with self._filling(store, settings, command):
+                ClusterScheduler(cluster, store, self.options, _stop_rule, observer).run(self.plan)
+
+    @contextmanager
+    def _store(self) -> Iterator[Store]:
+        with folder.claim(self.out), Store(self.out, create=True) as store:
+            yield store
+
+    @contextmanager
+    def _filling(self, store: Store, settings: Mapping[str, Any], command: str) -> Iterator[None]:
+        store.begin(settings, provenance.circumstances(command, self.settings.jobs), self.plan)
+        if self.settings.retries_invalid:
+            store.reopen_invalid(planned.id for planned in self.supported)
+        try:
+            yield
+        except (KeyboardInterrupt, LabError):
+            with suppress(LabError):  # the disk may be what failed
+                write_trials_csv(store)
+            raise
+        write_trials_csv(store)
+
+    def report(self) -> Results:
+        # Imported only now: plotting libraries take seconds to load, and make every fork dearer.
+        from analysis.report.page import write_report
+
+        with Store(self.out) as store:
+            results = load(store)
+            write_report(store, results)
+        return results
+
+
+def _stop_rule(planned: PlannedCell, trials: Sequence[StoredTrial]) -> bool:
+    assert planned.precision_pct is not None
+    return is_precise(trials, planned.experiment.metrics[0].column, planned.precision_pct)

@@ -1,0 +1,161 @@
+"""Searches one factor for the value at which the better of two protocols changes."""
+
+import itertools
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from analysis import format1
+from analysis.labels import format_interval, format_value
+from analysis.report.tables import Table
+from analysis.results import Results
+from analysis.stats.medians import Ratio, ratio
+from campaigns import settings
+from quiclab.errors import BadInput, suggest
+from quiclab.experiment import Experiment, parse_flag
+from quiclab.plan import Request, make_plan
+from quiclab.trial import Options
+
+FIRST_POINTS = 5
+ROUNDS = 3  # of narrowing, with up to two new values each
+# Every value that the search may look at gets its share of the 5 %.
+CONFIDENCE = 1 - 0.05 / (FIRST_POINTS + 2 * ROUNDS)
+_UNITS = {"_bytes": "B", "_s": "s", "_ms": "", "_pct": "", "_mbit": ""}
+
+
+@dataclass(frozen=True)
+class Crossing:
+    low: float  # the last value that is clearly one way
+    high: float  # and the first that is clearly the other
+    estimate: float
+
+
+class Search:
+    def __init__(self, experiment: Experiment, vary: str, texts: Mapping[str, str]) -> None:
+        """`vary` is as in loss=0:8."""
+        self.experiment, self.ratios = experiment, dict[float, Ratio]()
+        name, _, span = (each.strip() for each in vary.partition("="))
+        factors = {
+            each.name: each for each in experiment.factors if each.column.endswith(tuple(_UNITS))
+        }
+        if name not in factors:
+            raise BadInput(f"--vary {vary}: name a factor with a unit; {suggest(name, factors)}")
+        if name in texts:
+            raise BadInput(f"--{name} is what --vary searches; leave it out")
+        self.factor = factors[name]
+        ends = [
+            parse_flag(f"vary {name}", end, self.factor.parse) for end in span.split(":") if span
+        ]
+        if len(ends) != 2 or None in ends or not ends[0] < ends[1]:
+            raise BadInput(f"--vary {vary}: give the lower and the upper end, as in loss=0:8")
+        self.low, self.high = map(float, ends)
+        self._is_wide = self.low > 0 and self.high > 20 * self.low  # then steps are factors
+        # A preset's lists would multiply the cells, so what it varies goes back to its default.
+        varied = {
+            k for grid in experiment.presets["demo"].grids for k, v in grid.items() if "," in str(v)
+        }
+        plain = {e.name: e.default for e in experiment.factors if e.name in varied and e.default}
+        self._texts = {"runs": "10"} | plain | dict(texts)
+        plan = make_plan([self.request([self.low])], Options())
+        if reason := next((each.unsupported for each in plan if each.unsupported), None):
+            raise BadInput(reason)
+        self.sides = [each.cell.get(experiment.contrast.column) for each in plan]
+        if len(plan) != 2 or self.sides[0] == self.sides[1]:
+            raise BadInput(
+                f"give two values of --{experiment.contrast.column} and one of every other "
+                f"factor; these flags make {len(plan)} cells"
+            )
+        is_overridden = (
+            sum(each.refines == name and each.name in texts for each in experiment.factors) == 2
+        )
+        if is_overridden or len(make_plan([self.request([self.low, self.high])], Options())) < 4:
+            raise BadInput(f"--vary {name}: it has no effect with these flags")
+
+    def request(self, values: Sequence[float]) -> Request:
+        unit = next(unit for end, unit in _UNITS.items() if self.factor.column.endswith(end))
+        listed = ",".join(f"{value:.10g}{unit}" for value in values)
+        return settings.request(self.experiment, self._texts | {self.factor.name: listed})
+
+    def run(self, measure: Callable[[Request], Results]) -> list[Crossing]:
+        shares = [step / (FIRST_POINTS - 1) for step in range(1, FIRST_POINTS - 1)]
+        values = [
+            self.low,
+            *(self._between(self.low, self.high, each) for each in shares),
+            self.high,
+        ]
+        for _ in range(ROUNDS + 1):
+            if not (values := [each for each in dict.fromkeys(values) if each not in self.ratios]):
+                break
+            self._read(measure(self.request(values)), values)
+            values = [
+                each for crossing in self.crossings()[:1] for each in self._narrower(crossing)
+            ]
+        return self.crossings()
+
+    def crossings(self) -> list[Crossing]:
+        clear = sorted((at, each.value or 0) for at, each in self.ratios.items() if each.is_clear)
+        return [
+            Crossing(
+                low, high, self._between(low, high, math.log(first) / math.log(first / second))
+            )
+            for (low, first), (high, second) in itertools.pairwise(clear)
+            if (first < 1) != (second < 1)
+        ]
+
+    def tables(self) -> list[Table]:
+        ratios = [
+            [
+                self.show(at),
+                f"{each.value:.3f}" if each.value else "-",
+                format_interval(each.interval),
+            ]
+            for at, each in sorted(self.ratios.items())
+        ]
+        title = "{} of {} over {}".format(self.experiment.metrics[0].column, *reversed(self.sides))
+        headings = [self.factor.name, "ratio", f"{100 * CONFIDENCE:.1f} % interval"]
+        answers = [[self._answer(each)] for each in self.crossings()] or [[self._no_answer()]]
+        return [Table(title, headings, ratios), Table("the crossover", ["answer"], answers)]
+
+    def _better(self, at: float) -> object:
+        metric = self.experiment.metrics[0]
+        better = metric.better or format1.metric(metric.column).better
+        return self.sides[((self.ratios[at].value or 1) < 1) == (better == "lower")]
+
+    def _answer(self, crossing: Crossing) -> str:
+        return (
+            f"{self._better(crossing.low)} gives way to {self._better(crossing.high)} at a "
+            f"{self.factor.name} of about {self.show(crossing.estimate)} (95 % interval: "
+            f"{self.show(crossing.low)} to {self.show(crossing.high)})"
+        )
+
+    def _no_answer(self) -> str:
+        span = f"from {self.show(self.low)} to {self.show(self.high)}"
+        clear = [at for at, each in self.ratios.items() if each.is_clear]
+        if not (unclear := len(self.ratios) - len(clear)):
+            return f"none {span}: {self._better(clear[0])} does better at every value tried"
+        lead = f"{self._better(clear[0])} does better at {len(clear)} values, and " if clear else ""
+        return f"none found {span}: {lead}{unclear} values are unclear; add --runs"
+
+    def show(self, value: float) -> str:
+        return format_value(self.factor.column, value)
+
+    def _read(self, results: Results, values: Sequence[float]) -> None:
+        cells = {cell.stored.id: cell for each in results.experiments for cell in each.cells}
+        metric = self.experiment.metrics[0].column
+        for value in values:
+            plan = make_plan([self.request([value])], Options())
+            under, over = (cells[each.id].summary(metric, CONFIDENCE) for each in plan)
+            self.ratios[value] = ratio(over, under) if over and under else Ratio(None, None)
+
+    def _narrower(self, crossing: Crossing) -> list[float]:
+        """Halves the gap, or the two gaps beside the values that were unclear."""
+        inside = sorted(each for each in self.ratios if crossing.low <= each <= crossing.high)
+        return [
+            self._between(inside[0], inside[1], 0.5),
+            self._between(inside[-2], inside[-1], 0.5),
+        ]
+
+    def _between(self, low: float, high: float, share: float) -> float:
+        value = low * (high / low) ** share if self._is_wide else low + (high - low) * share
+        value = float(f"{value:.3g}")
+        return min(max(round(value) if self.factor.column.endswith("_bytes") else value, low), high)

@@ -1,0 +1,1 @@
+"""Lanes, the scheduler and the store."""

@@ -1,0 +1,64 @@
+"""The system calls for namespaces that Python 3.11's os module lacks."""
+
+import ctypes
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+CLONE_NEWNS = 0x00020000
+CLONE_NEWIPC = 0x08000000
+CLONE_NEWPID = 0x20000000
+CLONE_NEWNET = 0x40000000
+MS_REMOUNT = 0x20
+MS_NOSYMFOLLOW = 0x100
+MS_BIND = 0x1000
+MS_REC = 0x4000
+MS_PRIVATE = 0x40000
+PR_SET_PDEATHSIG = 1
+PR_SET_NO_NEW_PRIVS = 38
+
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+def _call(name: str, *arguments: object) -> None:
+    if getattr(_libc, name)(*arguments) != 0:
+        code = ctypes.get_errno()
+        raise OSError(code, f"{name}: {os.strerror(code)}")
+
+
+def unshare(flags: int) -> None:
+    _call("unshare", flags)
+
+
+def setns(descriptor: int, kind: int) -> None:
+    _call("setns", descriptor, kind)
+
+
+def mount(source: str | Path, target: str | Path, kind: str = "", flags: int = 0) -> None:
+    _call("mount", os.fsencode(source), os.fsencode(target), kind.encode(), flags, None)
+
+
+def prctl(option: int, value: int) -> None:
+    _call("prctl", option, *map(ctypes.c_ulong, (value, 0, 0, 0)))
+
+
+@contextmanager
+def inside(network: int | None) -> Iterator[None]:
+    """Puts this thread in a network namespace. Sockets and children made there stay there."""
+    if network is None:
+        yield
+        return
+    home = os.open("/proc/thread-self/ns/net", os.O_RDONLY)
+    try:
+        setns(network, CLONE_NEWNET)
+        yield
+    finally:
+        setns(home, CLONE_NEWNET)
+        os.close(home)
+
+
+def close_all_but(keep: list[int]) -> None:
+    for name in os.listdir("/proc/self/fd"):  # noqa: PTH208 (names are all that is needed)
+        if int(name) > 2 and int(name) not in keep:
+            os.closerange(int(name), int(name) + 1)  # unlike close, this accepts a closed one

@@ -1,0 +1,148 @@
+"""Runs what a plan still lacks, many lanes at once, and stores each trial as it ends."""
+
+import random
+from collections import Counter, deque
+from collections.abc import Callable, Sequence
+
+from quiclab.engine.admission import Capacity, estimate_s
+from quiclab.engine.attempt import now
+from quiclab.engine.pool import MAX_TRIES, Job, Pool
+from quiclab.engine.store import Store, StoredTrial
+from quiclab.errors import DiskFull, LabError
+from quiclab.plan import PlannedCell
+from quiclab.trial import Options, Outcome, Status, Trial
+
+FIRST_RUNS = 5  # before a stop rule is asked
+
+StopRule = Callable[[PlannedCell, Sequence[StoredTrial]], bool]
+
+
+class Observer:
+    """Told of progress. `left` counts the trials that are known to be still to come."""
+
+    def started(self, left: int, stored: int) -> None: ...
+
+    def finished(self, planned: PlannedCell, trial: Trial, left: int) -> None: ...
+
+    def repeating(self, planned: PlannedCell, trial: Trial) -> None: ...
+
+    def tick(self, lanes: int) -> None: ...
+
+
+class Scheduler:
+    def __init__(
+        self,
+        store: Store,
+        options: Options,
+        jobs: int | None,
+        is_precise: StopRule,
+        observer: Observer,
+    ) -> None:
+        self._store, self._options, self._jobs = store, options, jobs
+        self._is_precise, self._observer = is_precise, observer
+        self._pool = Pool(jobs, options, store.folder)
+        self._queue: deque[Job] = deque()
+        self._later: list[Job] = []
+        self._unfinished: Counter[str] = Counter()  # trials, by cell
+        self._most_lanes = 0
+
+    def run(self, plan: Sequence[PlannedCell]) -> None:
+        self._store_unsupported([planned for planned in plan if planned.unsupported])
+        supported = [planned for planned in plan if not planned.unsupported]
+        stored = 0
+        for planned in supported:
+            trials = self._store.trials(planned.id)
+            stored += len(trials)
+            self._later += self._next_jobs(planned, trials)
+            if trials and (cost := self._store.cost(planned.id)):
+                self._pool.costs.learn(planned, cost)
+        self._observer.started(len(self._later), stored)
+        try:
+            while self._later:
+                tries = min(job.tries for job in self._later)
+                self._queue = self._in_order([job for job in self._later if job.tries == tries])
+                self._later = [job for job in self._later if job.tries != tries]
+                self._pool.capacity = Capacity(self._jobs)
+                if tries:
+                    self._pool.capacity.reduce(self._most_lanes // 2)
+                self._drain()
+        finally:
+            self._pool.close()
+
+    def _store_unsupported(self, cells: list[PlannedCell]) -> None:
+        def trial(planned: PlannedCell, run: int) -> Trial:
+            skipped = planned.trial(run, self._options)
+            skipped.outcome = Outcome(
+                Status.UNSUPPORTED, planned.unsupported or "", started_at=now()
+            )
+            return skipped
+
+        self._store.add(
+            (planned.id, trial(planned, run), 0)
+            for planned in cells
+            for run in _missing_runs(planned.runs, self._store.trials(planned.id))
+        )
+
+    def _next_jobs(self, planned: PlannedCell, trials: Sequence[StoredTrial]) -> list[Job]:
+        """With a stop rule, runs come one by one: none is left out for being slow to finish."""
+        target = planned.runs
+        if planned.precision_pct is not None:
+            target = min(max(FIRST_RUNS, len(trials)), planned.runs)
+            if not _missing_runs(target, trials) and not self._is_precise(planned, trials):
+                target = min(target + 1, planned.runs)
+        jobs = [Job(planned, run) for run in _missing_runs(target, trials)]
+        self._unfinished[planned.id] += len(jobs)
+        return jobs
+
+    def _in_order(self, jobs: list[Job]) -> deque[Job]:
+        """Each trial gets a random place in the part of the run where it can't hold up the end."""
+        counts = Counter(job.planned for job in jobs)
+        costs = {planned: self._pool.costs.of(planned) for planned in counts}
+        total_s = estimate_s(((costs[each], count) for each, count in counts.items()), self._jobs)
+        shuffler = random.Random(self._options.seed)
+
+        def place(job: Job) -> float:
+            room = 1 - 2 * costs[job.planned].measured_s / total_s if total_s else 1
+            return shuffler.random() * (max(room, 0.02) if self._jobs != 1 else 1)
+
+        return deque(sorted(jobs, key=place))
+
+    def _drain(self) -> None:
+        while self._queue or self._pool:
+            self._pool.admit(self._queue)
+            self._most_lanes = max(self._most_lanes, len(self._pool))
+            self._observer.tick(len(self._pool))
+            for ended in self._pool.ended():
+                self._finish(*ended)
+
+    def _under_way(self) -> int:
+        return len(self._pool)
+
+    def _finish(self, job: Job, trial: Trial, outcome: Outcome | LabError) -> None:
+        planned, tries = job.planned, job.tries + 1
+        if isinstance(outcome, LabError):
+            # A mishap must not end a night's sweep. Tried again at once, a lasting fault soon does.
+            if isinstance(outcome, DiskFull) or job.mishaps + 1 >= MAX_TRIES:
+                raise outcome
+            mishap = Outcome(Status.INVALID, f"the lab failed: {outcome}", started_at=now())
+            self._store.discard(trial.id, mishap)
+            self._queue.appendleft(job._replace(mishaps=job.mishaps + 1))
+            return
+
+        if outcome.status is Status.INVALID and tries < MAX_TRIES and not outcome.is_final:
+            self._store.discard(trial.id, outcome)
+            self._later.append(job._replace(tries=tries))
+            self._observer.repeating(planned, trial)
+            return
+        self._store.add([(planned.id, trial, tries + job.mishaps)])
+        self._unfinished[planned.id] -= 1
+        if planned.precision_pct is not None and not self._unfinished[planned.id]:
+            waiting = self._later if job.tries else self._queue  # fresh runs get all the lanes
+            waiting.extend(self._next_jobs(planned, self._store.trials(planned.id)))
+        left = len(self._queue) + self._under_way() + len(self._later)
+        self._observer.finished(planned, trial, left)
+
+
+def _missing_runs(target: int, trials: Sequence[StoredTrial]) -> list[int]:
+    done = {trial.run for trial in trials}
+    return [run for run in range(1, target + 1) if run not in done]

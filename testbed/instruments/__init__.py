@@ -1,0 +1,1 @@
+"""What watches a trial while it is timed."""

@@ -1,0 +1,202 @@
+"""Did the lab hold up while a trial was timed? Judged by shares, never by the measured value."""
+
+import re
+import time
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from quiclab.engine.admission import cores
+from quiclab.process import Priority
+from quiclab.trial import Cost, Trial
+from testbed.instruments.probe import Probe
+from testbed.instruments.quota import Quota
+from testbed.instruments.sampler import Sampler
+from testbed.instruments.threads import (
+    Snapshot,
+    by_program,
+    memory_bytes,
+    name_of,
+    raise_priority,
+    snapshot,
+)
+from testbed.network.layout import Network
+from topologies.link.userspace import restart_clock
+from topologies.nodes import read_net
+
+
+@dataclass(frozen=True)
+class Limit:
+    """`share` of the whole, but never less than `floor`, which is below what can be resolved."""
+
+    share: float
+    floor: float
+
+    def is_passed(self, part: float, whole: float) -> bool:
+        return part > max(self.share * whole, self.floor)
+
+
+LATE_PACKETS = Limit(0.02, 2)
+STRAY_DROPS = Limit(0.0005, 0)
+CPU_WAIT_S = Limit(0.05, 0.002)  # of any one thread, beyond what waking up takes anyway
+WAKEUP_S = 0.0001
+# A browser has more threads than a small machine has cores, and so waits for itself even when
+# alone. That can't be longer than its other threads could fill every core; half of it is allowed.
+OWN_WAIT = Limit(0.5, 0.03)
+UNWATCHED_S = Limit(0.05, 0.003)  # from the first packet until the client has its priority
+STEAL_S = Limit(0.05, 0.02)  # per core; the kernel counts it in hundredths of a second
+
+
+def judge(audit: Mapping[str, Any]) -> list[str]:
+    packets, span_s = audit["packets"], audit["span_s"]
+    wait_s = audit["cpu_wait_s"] - WAKEUP_S * audit["wakeups"] - audit.get("own_wait_s", 0)
+    checks = [
+        (LATE_PACKETS, audit["late"] or 0, packets, "of packets were over 1 ms late"),
+        (STRAY_DROPS, audit["stray"], packets, "of packets were dropped outside the link"),
+        (CPU_WAIT_S, wait_s, span_s, f"of the time {audit['waiter']} had no CPU"),
+        (
+            UNWATCHED_S,
+            audit["unwatched_s"],
+            span_s,
+            "of the time had passed before the audit began",
+        ),
+        (STEAL_S, audit["steal_s"], span_s, "of the CPU time was stolen by the hypervisor"),
+    ]
+    return [
+        f"{part / max(whole, part):.1%} {what}"
+        for limit, part, whole, what in checks
+        if limit.is_passed(part, whole)
+    ]
+
+
+class Audit:
+    """Make it before the client starts, `open` it at the first packet, `close` it at the last."""
+
+    def __init__(
+        self,
+        trial: Trial,
+        network: Network,
+        probe: Probe | None = None,
+        quota: Quota | None = None,
+        *,
+        has_browser: bool = False,
+    ) -> None:
+        self._trial, self._network, self._has_browser = trial, network, has_browser
+        self._quota = quota
+        restart_clock()  # an earlier visit has started it
+        self._sampler = Sampler(network, probe.sender if probe else lambda: None)
+        self._links_before = self._link_counters()
+        self._stray_before = self._stray_drops()
+        self._opened: Snapshot | None = None
+        self._closed: Snapshot | None = None
+        self._memory_bytes = self._first_packet_at = self._unwatched_s = 0.0
+
+    def open(self, first_packet_at: float) -> None:
+        raise_priority(Priority.YOUNG_TRIAL)
+        self._first_packet_at = first_packet_at
+        self._unwatched_s = time.monotonic() - first_packet_at
+        self._opened = snapshot()
+        self._start_watching()
+
+    def open_now(self, priority: Priority) -> float:
+        """For clients that wait to be told to begin. Returns the moment that times count from."""
+        raise_priority(priority)
+        self._opened = snapshot()
+        self._first_packet_at = self._opened.at
+        self._start_watching()
+        return self._opened.at
+
+    def _start_watching(self) -> None:
+        self._sampler.start()
+        if self._quota:
+            self._quota.start()
+
+    def close(self) -> None:
+        if self._closed is None:
+            self._closed = snapshot()
+            self._sampler.stop()
+            if self._quota:
+                self._quota.stop()
+                self._trial.note(cpu_held_s=round(self._quota.held_s, 4))
+            self._memory_bytes = memory_bytes()
+
+    def report(self) -> None:
+        self.close()
+        links: dict[str, dict[str, Any]] = {
+            name: {key: _less(value, self._links_before[name][key]) for key, value in now.items()}
+            for name, now in self._link_counters().items()
+        }
+        self._trial.note(links=links)
+        if self._opened is None or self._closed is None:
+            return  # no packet was sent, so there was nothing to disturb
+        self._sampler.record(self._trial, self._first_packet_at)
+        span_s = self._closed.at - self._first_packet_at
+        if (backhaul := self._network.scenario.backhaul) and backhaul.rate_mbit:
+            sent_bytes = max(
+                each["sent_bytes"] for name, each in links.items() if not name.startswith("client-")
+            )
+            self._trial.note(
+                backhaul_use=round(sent_bytes / (backhaul.rate_mbit * 125_000 * span_s), 3)
+            )
+        used = {
+            thread: now.less(self._opened.threads.get(thread))
+            for thread, now in self._closed.threads.items()
+        }
+        # The kernel stamps and holds a capture's packets, so its reader may wait without harm.
+        timed = [thread for thread in used if name_of(thread) != "tcpdump"]
+        waiter = max(timed, key=lambda each: used[each].wait_s - WAKEUP_S * used[each].wakeups)
+        busiest = max(used, key=lambda thread: used[thread].cpu_s)
+        cpu_s = round(sum(thread.cpu_s for thread in used.values()), 4)
+        others_s = (cpu_s - used[waiter].cpu_s) / cores()
+        late = [link["late"] for link in links.values()]
+        stray = self._stray_drops() - self._stray_before
+        stray.update({name: link["stray"] for name, link in links.items()})
+        audit = {
+            "span_s": round(span_s, 6),
+            "unwatched_s": round(self._unwatched_s, 6),
+            "packets": sum(link["sent"] for link in links.values()),
+            "late": None if None in late else sum(late),
+            "stray": stray.total(),
+            "stray_at": dict(+stray),
+            "cpu_wait_s": round(used[waiter].wait_s, 6),
+            "own_wait_s": round(
+                max(OWN_WAIT.share * others_s, OWN_WAIT.floor) * self._has_browser, 6
+            ),
+            "wakeups": used[waiter].wakeups,
+            "waiter": name_of(waiter),
+            "busiest_cpu_s": round(used[busiest].cpu_s, 6),
+            "busiest": name_of(busiest),
+            "cpu_s": by_program(used),
+            "cpu_bound": used[busiest].cpu_s > 0.9 * span_s,
+            "steal_s": round(self._closed.steal_s - self._opened.steal_s, 6),
+        }
+        self._trial.note(audit=audit)
+        self._trial.disturbances += judge(audit)
+        self._trial.outcome.cost = Cost(round(span_s, 4), cpu_s, 0.0, self._memory_bytes)
+
+    def _link_counters(self) -> dict[str, dict[str, Any]]:
+        return {
+            f"{link.intf1.node}-{link.intf2.node} {way}": asdict(counters)
+            for link in self._network.mininet.links
+            for way, counters in link.counters().items()
+        }
+
+    def _stray_drops(self) -> Counter[str]:
+        """What interfaces, full UDP sockets and the switches dropped, by place."""
+        fabric = self._network.fabric
+        drops = Counter({"switches": fabric.stray_drops() if fabric else 0})
+        networks = {name: host.network for name, host in self._network.hosts.items()}
+        for host, network in {"lane": None, **networks}.items():
+            for line in read_net(network, "dev").splitlines()[2:]:
+                name, _, counters = line.partition(":")
+                if "-eth" in name and name.strip() not in self._network.unplugged:
+                    drops[name.strip()] = int(counters.split()[11])
+            names, values = re.findall(r"^Udp: (.*)", read_net(network, "snmp"), re.MULTILINE)
+            udp = dict(zip(names.split(), values.split(), strict=True))
+            drops[f"{host}'s UDP sockets"] = int(udp["RcvbufErrors"])
+        return drops
+
+
+def _less(now: int | None, before: int | None) -> int | None:
+    return None if now is None or before is None else now - before

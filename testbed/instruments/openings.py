@@ -1,0 +1,134 @@
+"""Watches the client's interfaces for the packets that open connections."""
+
+import ctypes
+import socket
+import struct
+import time
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from aioquic.buffer import Buffer  # type: ignore[attr-defined]
+from aioquic.quic.packet import QuicPacketType, pull_quic_header
+
+from quiclab.engine import linux
+
+_ETH_P_ALL = 0x0003
+_SO_ATTACH_FILTER = 26
+_SO_RCVBUFFORCE = 33
+_SO_TIMESTAMPNS = 35
+_TCP_SYN, _TCP_ACK = 0x02, 0x10
+
+# Classic BPF over IPv4 packets, as (code, jump if true, jump if false, operand). It passes TCP
+# with SYN or starting with a TLS handshake record, and UDP starting with a QUIC long header.
+_OPENINGS = [
+    (0xB1, 0, 0, 0),  # x = the IP header's length
+    (0x30, 0, 0, 9),  # a = the protocol
+    (0x15, 0, 2, socket.IPPROTO_UDP),
+    (0x50, 0, 0, 8),  # a = the first byte of the UDP payload
+    (0x45, 10, 11, 0x80),
+    (0x15, 0, 10, socket.IPPROTO_TCP),
+    (0x50, 0, 0, 13),  # a = TCP's flags
+    (0x45, 7, 0, _TCP_SYN),
+    (0x50, 0, 0, 12),  # x += the TCP header's length
+    (0x74, 0, 0, 2),
+    (0x54, 0, 0, 0x3C),
+    (0x0C, 0, 0, 0),
+    (0x07, 0, 0, 0),
+    (0x48, 0, 0, 0),  # a = the first two bytes of the TCP payload
+    (0x15, 0, 1, 0x1603),
+    (0x06, 0, 0, 2048),  # pass
+    (0x06, 0, 0, 0),  # drop
+]
+
+Endpoint = tuple[str, int]
+
+
+@dataclass
+class Connection:
+    transport: str  # tcp or quic
+    client: Endpoint
+    opened_at: float
+    sent_early_data: bool = False
+    sender_cc: str | None = None  # as the server's live socket tells it
+    server: Endpoint = ("", 0)
+    was_answered: bool = False  # over TCP, by a TLS hello
+
+
+@dataclass
+class Wire:
+    connections: dict[tuple[str, Endpoint, bytes], Connection] = field(default_factory=dict)
+
+    def sent(self, packet: bytes, at: float) -> None:
+        """Takes note of a packet from the client. A repeated SYN or Initial counts once."""
+        protocol, source, server, segment = _split(packet)
+        if protocol == socket.IPPROTO_TCP and segment[13] & (_TCP_SYN | _TCP_ACK) == _TCP_SYN:
+            opened = Connection("tcp", source, at, server=server)
+            self.connections.setdefault(("tcp", source, b""), opened)
+        elif (
+            protocol == socket.IPPROTO_UDP and source[1] != 443
+        ):  # on loopback, answers are sent too
+            for kind, source_id in _long_headers(segment[8:]):
+                key = "quic", source, source_id
+                if kind is QuicPacketType.INITIAL:
+                    self.connections.setdefault(key, Connection("quic", source, at, server=server))
+                elif kind is QuicPacketType.ZERO_RTT and key in self.connections:
+                    self.connections[key].sent_early_data = True
+
+    def answered(self, packet: bytes) -> tuple[Connection, Endpoint] | None:
+        """The TCP connection and its server, if this packet to the client is a TLS hello."""
+        protocol, server, client, segment = _split(packet)
+        if protocol != socket.IPPROTO_TCP or segment[13] & _TCP_SYN:
+            return None
+        connection = self.connections.get(("tcp", client, b""))
+        return (connection, server) if connection else None
+
+
+def _split(packet: bytes) -> tuple[int, Endpoint, Endpoint, bytes]:
+    segment = packet[(packet[0] & 0x0F) * 4 :]
+    source_port, target_port = struct.unpack_from("!HH", segment)
+    source = socket.inet_ntoa(packet[12:16]), source_port
+    return packet[9], source, (socket.inet_ntoa(packet[16:20]), target_port), segment
+
+
+def _long_headers(datagram: bytes) -> list[tuple[QuicPacketType, bytes]]:
+    """The type and source connection ID of each long-header packet in a datagram."""
+    found = []
+    while datagram and datagram[0] & 0x80:
+        try:
+            header = pull_quic_header(Buffer(data=datagram))
+        except ValueError:
+            break
+        found.append((header.packet_type, header.source_cid))
+        datagram = datagram[header.packet_length :]
+    return found
+
+
+def open_tap(network: int) -> socket.socket:
+    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in _OPENINGS))
+    with linux.inside(network):
+        tap = socket.socket(socket.AF_PACKET, socket.SOCK_DGRAM, socket.htons(_ETH_P_ALL))
+    program = struct.pack("HP", len(_OPENINGS), ctypes.addressof(code))
+    tap.setsockopt(socket.SOL_SOCKET, _SO_ATTACH_FILTER, program)
+    tap.setsockopt(socket.SOL_SOCKET, _SO_TIMESTAMPNS, 1)
+    tap.setsockopt(socket.SOL_SOCKET, _SO_RCVBUFFORCE, 4 << 20)
+    tap.setblocking(False)
+    return tap
+
+
+class Tapped(NamedTuple):
+    packet: bytes
+    at: float  # when the kernel saw it, on the monotonic clock
+    is_outgoing: bool
+    is_loopback: bool
+
+
+def read_tap(tap: socket.socket) -> Tapped | None:
+    try:
+        packet, ancillary, _, (interface, _, kind, *_) = tap.recvmsg(2048, 64)
+    except BlockingIOError:
+        return None
+    seconds, nanoseconds = struct.unpack("ll", ancillary[0][2])
+    age_s = (time.time_ns() - (seconds * 10**9 + nanoseconds)) / 1e9
+    return Tapped(
+        packet, time.monotonic() - age_s, kind == socket.PACKET_OUTGOING, interface == "lo"
+    )

@@ -1,0 +1,257 @@
+"""Builds a scenario's Mininet network in the current lane, with its names and routes."""
+
+import os
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from mininet.net import Mininet
+
+from quiclab import components
+from quiclab.engine import linux
+from quiclab.engine.lane import SCRATCH
+from quiclab.process import SYSTEM_PATH, Priority, Process
+from quiclab.trial import Trial
+from testbed.scenario import Scenario
+from topologies import addresses, custom
+from topologies.baseline import BaselineTopo
+from topologies.dumbbell import DumbbellTopo
+from topologies.link import Direction, Shape, ShapedLink, cross_traffic
+from topologies.link.shape import End
+from topologies.link.userspace import Emulator
+from topologies.masque import TwoHopTopo
+from topologies.migration import MigrationTopo, ProxyMigrationTopo, TwoHopMigrationTopo
+from topologies.nodes import Host, Switch, ip, set_down, sysctl
+from topologies.proxy import ProxyTopo
+from topologies.routes import first_hops, neighbours
+from topologies.switches import Fabric
+
+# By the number of hosts between client and origin: for a client that stays, and one that moves.
+_TOPOLOGIES = [
+    (BaselineTopo, MigrationTopo),
+    (ProxyTopo, ProxyMigrationTopo),
+    (TwoHopTopo, TwoHopMigrationTopo),
+]
+
+# A new namespace inherits several of these from the machine, so all are spelled out.
+_KERNEL_SETTINGS = {
+    "ipv4/tcp_no_metrics_save": 1,
+    "ipv4/tcp_rmem": "4096 131072 6291456",
+    "ipv4/tcp_wmem": "4096 16384 4194304",
+    "ipv4/ip_unprivileged_port_start": 0,
+    "ipv4/ping_group_range": "0 65535",
+    "ipv4/ip_forward": 0,
+    "ipv4/conf/all/rp_filter": 0,
+    "ipv4/conf/default/rp_filter": 0,
+}
+
+
+class _Net(Mininet):  # type: ignore[misc]
+    def __init__(self) -> None:
+        Mininet.inited = True  # or Mininet.init would raise the machine's sysctls
+        super().__init__(host=Host, switch=Switch, link=ShapedLink, controller=None, build=False)
+
+    def addHost(self, name: str, cls: Any = None, **params: Any) -> Host:
+        host: Host = super().addHost(name, cls, **params)
+        _silence_ipv6(host.network)
+        return host
+
+
+class Network:
+    def __init__(self, scenario: Scenario, trial: Trial, aliases: Sequence[str] = ()) -> None:
+        """`aliases` are further addresses of the host that answers the client."""
+        self.scenario, self.aliases = scenario, list(aliases)
+        os.environ["PATH"] = f"{components.folders()['network'] / 'bin'}:{SYSTEM_PATH}"
+        _silence_ipv6(None)
+        topology = _topology(scenario, trial)
+        self.addresses: dict[str, str] = {
+            name: topology.nodeInfo(name)["ip"] for name in topology.hosts()
+        }
+        _publish_names(self.addresses)  # before the hosts' shells copy our mounts
+
+        self.mininet = _Net()
+        self.mininet.buildFromTopo(topology)
+        self.hosts: dict[str, Host] = {host.name: host for host in self.mininet.hosts}
+        self.client, self.front = self.hosts["client"], self.hosts[scenario.front_name]
+        self.access_links: list[ShapedLink] = [port.link for port in self.client.intfList()]
+        del self.access_links[1 + scenario.mobile :]
+        self.attached, self.rebindings = 1, 0  # the access link that the client is on
+        for host in self.hosts.values():
+            self._configure(host)
+        self.unplugged: set[str] = set()
+        # The lab's own programs, and what it means if one of them ends.
+        self.helpers: dict[Process, str] = {
+            link.backend.process: "the link is not shaped"
+            for link in self.mininet.links
+            if isinstance(link.backend, Emulator)
+        }
+        self.fabric = None
+        if scenario.mobile:
+            ip(None, ["link set lo up"])  # for the controller
+            self.fabric = Fabric(self.mininet.switches, trial.options.datapath)
+            self.helpers |= dict.fromkeys(self.fabric.processes, "the switches don't work")
+        else:
+            for switch in self.mininet.switches:
+                switch.bridge()
+        for link in self.access_links:
+            assert link.shape
+            for port, way in (link.intf1, link.shape.up), (link.intf2, link.shape.down):
+                if way.cross_traffic_mbit:
+                    end, seed = End(port.name, port.node.network), f"{trial.seed} {port.name}"
+                    sender = cross_traffic.start(end, way.cross_traffic_mbit, scenario.mtu, seed)
+                    sender.prioritise(Priority.SWITCH)
+                    self.helpers[sender] = "the link has no cross traffic"
+
+    def _configure(self, host: Host) -> None:
+        settings: dict[str, object] = dict(_KERNEL_SETTINGS)
+        if self.scenario.stack.large_buffers:
+            settings["ipv4/tcp_rmem"] = f"4096 131072 {self.scenario.buffer_bytes}"
+            settings["ipv4/tcp_wmem"] = f"4096 16384 {self.scenario.buffer_bytes}"
+        if host is self.front and (size := self.scenario.send_buffer_bytes):
+            settings["ipv4/tcp_wmem"] = f"4096 {min(size, 16384)} {size}"
+        settings["ipv4/tcp_ecn"] = int(any(way.ecn for way in self.scenario.directions))
+        is_mobile = host is self.client and self.scenario.mobile
+        if len(host.intfList()) > 1 and not is_mobile:
+            settings["ipv4/ip_forward"] = 1  # so that the client can reach the origin too
+        sysctl(host.network, settings)
+
+        commands = ["link set lo up"]
+        if host is self.client:
+            commands += [f"address add {each}/32 dev lo scope host" for each in self.tunnelled]
+        elif host is self.front:
+            commands += [f"address add {each}/32 dev lo" for each in self.aliases]
+        if is_mobile:
+            commands += self._attach_commands(self.attached)
+        else:
+            for interface in host.intfList():
+                commands += self._bring_up(interface, interface, host.params["ip"])
+        ip(host.network, commands)
+
+    @property
+    def tunnelled(self) -> list[str]:
+        """The addresses that lead into a tunnel on the client."""
+        beyond = [*(hop.host for hop in self.scenario.hops[1:]), "origin"]
+        return (
+            [self.addresses[name] for name in beyond] + self.aliases if self.scenario.hops else []
+        )
+
+    def targets_of(self, proxy: str) -> list[str]:
+        """Where this proxy's tunnels lead."""
+        hosts = [*(hop.host for hop in self.scenario.hops), "origin"]
+        target = hosts[hosts.index(proxy) + 1]
+        return [self.addresses[target], *(self.aliases if target == "origin" else ())]
+
+    def tcp_cc_towards(self, client_address: str) -> str:
+        for number, flow in enumerate(self.scenario.flows, 1):
+            if self.addresses[f"client{number}"] == client_address:
+                return flow.cc
+        return self.scenario.tcp_cc
+
+    def move_client(self, outage_s: float) -> None:
+        """Break before make: to the other access switch, with a new address."""
+        assert self.fabric
+        old, self.attached = self.attached, 3 - self.attached
+        self._unplug(old)
+        self.fabric.move_client(old, self.attached)
+        time.sleep(outage_s)
+        self._plug(self.attached)
+
+    def add_link(self) -> None:
+        """Make before break: what has the old address stays on the old link until `drop_link`."""
+        assert self.fabric
+        old, self.attached = self.attached, 3 - self.attached
+        self.fabric.move_client(None, self.attached)
+        device = self.access_links[old - 1].intf1.name
+        rule = f"rule add from {addresses.client_address(old)} table {old} priority 100"
+        ip(self.client.network, [f"route add default dev {device} table {old}", rule])
+        self._plug(self.attached)
+
+    def drop_link(self) -> None:
+        assert self.fabric
+        old = 3 - self.attached
+        self._unplug(old)
+        ip(self.client.network, ["rule delete priority 100"])
+        self.fabric.move_client(old, None)
+
+    def rebind(self) -> None:
+        """A NAT on the access link gives the client new ports."""
+        emulator = self.access_links[0].backend
+        assert isinstance(emulator, Emulator)
+        emulator.rebind()
+        self.rebindings += 1
+
+    def _unplug(self, access: int) -> None:
+        link = self.access_links[access - 1]
+        # Both ends at once, so that what is lost in flight doesn't depend on the harness's speed.
+        for end in (link.intf1, link.intf2):
+            set_down(end.node.network, end.name)
+            self.unplugged.add(end.name)
+        ip(self.client.network, [f"address flush dev {link.intf1.name}"])
+
+    def _plug(self, access: int) -> None:
+        if (far_end := self.access_links[access - 1].intf2.name) in self.unplugged:
+            ip(None, [f"link set {far_end} up"])
+        ip(self.client.network, self._attach_commands(access))
+
+    def _attach_commands(self, access: int) -> list[str]:
+        """Brings up the client's link 1 or 2. The address comes last: clients act on it."""
+        interfaces = self.client.intfList()
+        return self._bring_up(
+            interfaces[access - 1], interfaces[0], addresses.client_address(access)
+        )
+
+    def _bring_up(self, interface: Any, routed_as: Any, address: str) -> list[str]:
+        """Fixed neighbours keep ARP off lossy links. A route can set what the sysctl may refuse."""
+        host, device = interface.node, f"dev {interface.name}"
+        interface.ip, interface.mac = address, host.mac  # for Mininet's prompt
+        # Only the hosts at the access link's ends have its MTU. A router tells the others.
+        is_access = self.client in (host, *neighbours(interface))
+        mtu = self.scenario.mtu if is_access else 1500
+        commands = [f"link set {interface.name} address {host.mac} mtu {mtu} up"]
+        for far, hop in first_hops(host).items():
+            cc = self._tcp_cc(host, far)
+            for target in self._addresses_of(far) if hop.interface is routed_as else ():
+                commands += [
+                    f"neighbour replace {target} lladdr {hop.neighbour.mac} {device} nud permanent",
+                    f"route replace {target}/32 {device} congctl {cc} initcwnd 10",
+                ]
+        return [*commands, f"address add {address}/32 {device}"]
+
+    def _tcp_cc(self, host: Host, far: Host) -> str:
+        for number, flow in enumerate(self.scenario.flows, 1):
+            if {host.name, far.name} == {f"client{number}", f"server{number}"}:
+                return flow.cc
+        return self.scenario.tcp_cc if self.client in (host, far) else self.scenario.stack.cc
+
+    def _addresses_of(self, host: Host) -> list[str]:
+        if host is self.client:
+            return [addresses.client_address(access) for access in addresses.ACCESS_SWITCHES]
+        return [host.params["ip"], *(self.aliases if host is self.front else ())]
+
+
+def _topology(scenario: Scenario, trial: Trial) -> Any:
+    def shape(up: Direction, down: Direction) -> Shape:
+        return Shape(up, down, trial.options.link, trial.seed)
+
+    access = shape(scenario.up, scenario.down)
+    if scenario.own_topology:
+        return custom.rebuild(scenario.own_topology, access, shape)
+    if scenario.flows:
+        extras = [Direction(delay_ms=flow.delay_ms) for flow in scenario.flows]
+        return DumbbellTopo(access, [shape(way, way) if way.delay_ms else None for way in extras])
+    shapes = [access, scenario.backhaul and shape(scenario.backhaul, scenario.backhaul)]
+    shapes += [shape(scenario.next_up, scenario.next_down)] if scenario.mobile else []
+    return _TOPOLOGIES[scenario.relays][scenario.mobile](*shapes)
+
+
+def _silence_ipv6(network: int | None) -> None:
+    """Its announcements would count among a link's packets."""
+    if Path("/proc/sys/net/ipv6").exists():
+        sysctl(network, {"ipv6/conf/default/disable_ipv6": 1})
+
+
+def _publish_names(hosts: Mapping[str, str]) -> None:
+    lines = [f"{address} {name}\n" for name, address in {"localhost": "127.0.0.1", **hosts}.items()]
+    (SCRATCH / "hosts").write_text("".join(lines))
+    linux.mount(SCRATCH / "hosts", "/etc/hosts", flags=linux.MS_BIND)

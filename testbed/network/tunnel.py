@@ -1,0 +1,165 @@
+"""A MASQUE tunnel's factors, and which cells exist.
+
+The client host owns the origin's addresses too, and the tunnel's client listens on them. So every
+program reaches the tunnel by the origin's name, and has no way round it.
+"""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Self
+
+from hosts.masque.program import UNBOUNDED_BYTES
+from hosts.proxies import TUNNEL_PROXIES
+from hosts.server import Server
+from hosts.servers import SERVERS
+from hosts.tunnel import FRAMING_BYTES, Tunnel
+from quiclab import units
+from quiclab.errors import Unsupported
+from quiclab.experiment import Factor
+from quiclab.trial import Cell
+from testbed.settings import TunnelSettings
+
+SMALLEST_PACKET_BYTES = 1200  # that QUIC allows
+_packet_bytes = units.whole(SMALLEST_PACKET_BYTES, 1472)
+_UNBOUNDED = "unbounded"
+_A_TUNNEL = "--topology masque, with --mode datagram or stream"
+
+
+def is_tunnelled(cell: Cell) -> bool:
+    return bool(cell["topology"] == "masque" and cell["mode"] != "none")
+
+
+def _has_queue(cell: Cell) -> bool:
+    return is_tunnelled(cell) and TUNNEL_PROXIES[cell["proxy"]].has_tunnel_queue
+
+
+def _buffer(text: str) -> str:
+    if text.strip().lower() == _UNBOUNDED:
+        return _UNBOUNDED
+    if not 1500 <= (size := units.size_bytes(text)) <= UNBOUNDED_BYTES:
+        raise ValueError("a buffer is between 1500B and 256MiB, or unbounded")
+    return units.format_size(size).replace(" ", "")
+
+
+FACTORS = [
+    Factor.among(
+        "mode",
+        ("none", "datagram", "stream"),
+        "datagram",
+        "the proxy host routes, or tunnels in QUIC datagrams, or reliably in capsules",
+        applies=lambda cell: cell["topology"] == "masque",
+        needs="--topology masque",
+    ),
+    Factor.among(
+        "proxy",
+        TUNNEL_PROXIES,
+        "aioquic",
+        "what ends the tunnel",
+        applies=is_tunnelled,
+        needs=_A_TUNNEL,
+    ),
+    Factor(
+        "hops",
+        "hops",
+        units.whole(1, 2),
+        "1",
+        "2 nests two tunnels",
+        applies=is_tunnelled,
+        needs=_A_TUNNEL,
+    ),
+    Factor.among(
+        "tunnel-cc",
+        ("reno", "cubic", "bbr", "none"),
+        "cubic",
+        "the outer connection's congestion control",
+        applies=is_tunnelled,
+        needs=_A_TUNNEL,
+    ),
+    Factor(
+        "inner-size",
+        "inner_size",
+        _packet_bytes,
+        "1280",
+        "bytes in the aioquic origin's QUIC packets; other servers choose for themselves",
+        applies=lambda cell: (
+            cell["topology"] == "masque" and SERVERS[cell["server"]].sets_packet_size
+        ),
+        needs="--topology masque and --server aioquic",
+    ),
+    Factor(
+        "outer-size",
+        "outer_size",
+        _packet_bytes,
+        "1380",
+        "bytes in the outer connection's QUIC packets",
+        applies=is_tunnelled,
+        needs=_A_TUNNEL,
+    ),
+    Factor.among(
+        "scheduler",
+        ("fixed", "round-robin"),
+        "round-robin",
+        "the order in which our proxy serves its tunnels' streams",
+        applies=lambda cell: _has_queue(cell) and cell["mode"] == "stream",
+        needs="--mode stream and --proxy aioquic",
+    ),
+    Factor(
+        "buffer",
+        "buffer",
+        _buffer,
+        "128KB",
+        "what may wait in each of our proxy's tunnels, or unbounded",
+        applies=_has_queue,
+        needs="a tunnel with --proxy aioquic",
+    ),
+]
+
+
+@dataclass(frozen=True)
+class Hop:
+    host: str
+    server: Server
+    tunnel: Tunnel
+
+    @classmethod
+    def all_of(cls, cell: Cell) -> tuple[Self, ...]:
+        """From the client's side. Each one's packets are the payloads of the one before."""
+        if not is_tunnelled(cell):
+            return ()
+        asked = TunnelSettings.of(cell)
+        buffer, server = asked.buffer, TUNNEL_PROXIES[asked.proxy]
+        outer = Tunnel(
+            mode=asked.mode,
+            cc=asked.tunnel_cc,
+            packet_bytes=asked.outer_size,
+            buffer_bytes=UNBOUNDED_BYTES if buffer == _UNBOUNDED else units.size_bytes(buffer),
+            fixed_order=asked.scheduler == "fixed",
+        )
+        nested_bytes = max(outer.payload_bytes, SMALLEST_PACKET_BYTES)
+        nested = dataclasses.replace(outer, packet_bytes=nested_bytes)
+        return (cls("proxy", server, outer), cls("proxy2", server, nested))[: asked.hops]
+
+
+def check_tunnel(cell: Cell, offered_ccs: tuple[str, ...], client_bytes: int) -> None:
+    """`client_bytes` is the size of the packets that the client opens a connection with."""
+    asked = TunnelSettings.of(cell)
+    if asked.protocol != "h3":
+        raise Unsupported(f"CONNECT-UDP carries no TCP, and so no {asked.protocol}")
+    if asked.tunnel_cc not in offered_ccs:
+        raise Unsupported(
+            f"the {asked.proxy} proxy has no --tunnel-cc {asked.tunnel_cc}, "
+            f"only {' and '.join(offered_ccs)}"
+        )
+    if asked.mode == "stream":
+        if obstacle := TUNNEL_PROXIES[asked.proxy].stream_mode_obstacle:
+            raise Unsupported(obstacle)
+        if asked.tunnel_cc == "none":
+            raise Unsupported("a stream that resends without congestion control floods the link")
+        return
+    inner, framing = max(asked.inner_size, client_bytes), sum(FRAMING_BYTES.values())
+    if (needed := inner + asked.hops * framing) > asked.outer_size:
+        parts = " + ".join(f"{size} {name}" for name, size in FRAMING_BYTES.items())
+        raise Unsupported(
+            f"a datagram can't be split: {inner} inner bytes + {asked.hops} x {framing} "
+            f"({parts}) = {needed}, and an outer packet has {asked.outer_size}"
+        )

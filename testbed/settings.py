@@ -1,0 +1,101 @@
+"""A cell's factors as typed values. A user's experiment has the plain mapping, `trial.cell`."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from quiclab.trial import Cell
+
+
+@dataclass(frozen=True)
+class Settings:
+    """A subclass has a field for each column that it reads, with its value where that is unset."""
+
+    @classmethod
+    def of(cls, cell: Cell) -> Self:
+        names = cls.__dataclass_fields__
+        return cls(**{name: value for name in names if (value := cell.get(name)) is not None})
+
+
+@dataclass(frozen=True)
+class ServingSettings(Settings):
+    topology: str = "baseline"
+    backhaul_rate_mbit: float | None = None
+    backhaul_delay_ms: float = 0
+    mtu: int = 1500
+    protocol: str | None = None
+    server: str = "nginx"
+    stack: str = "matched"
+    study: str = "liu"
+    cc: str | None = None
+    upstream: str | None = None
+    send_buffer_bytes: int | None = None
+    server_cpu_pct: float | None = None
+    nginx_config: str | None = None
+    nginx_directives: str | None = None
+    inner_size: int | None = None
+    flows: str | None = None
+
+
+@dataclass(frozen=True)
+class TunnelSettings(Settings):
+    mode: str = "none"
+    proxy: str = "aioquic"
+    hops: int = 0
+    tunnel_cc: str = "cubic"
+    inner_size: int = 0
+    outer_size: int = 0
+    scheduler: str = "round-robin"
+    buffer: str = "128KB"
+    protocol: str = "h3"
+
+
+@dataclass(frozen=True)
+class HandoverSettings(Settings):
+    handover: str | None = None  # None: the layout has no second access link
+    move_after_bytes: int = 0
+    move_at_s: float = 0.0
+    moves: int = 1
+    outage_asked_s: float = 0.0
+    overlap_s: float = 0.0
+    detect: str | None = None
+    client_timeout_s: float | None = None
+    migrate: bool = True
+
+    @property
+    def is_moving(self) -> bool:
+        return self.handover not in (None, "none")
+
+    @property
+    def is_told(self) -> bool:
+        """Whether a client that can't migrate hears of the change at once."""
+        return self.detect == "signal"
+
+
+@dataclass(frozen=True)
+class DownloadSettings(Settings):
+    client: str = "curl"
+    protocol: str = "h3"
+    size_bytes: int = 0
+    streams: int = 1
+    inner_connections: int = 1
+    resume_session: bool = False
+
+
+@dataclass(frozen=True)
+class PageSettings(Settings):
+    site: str = "saif"
+    protocol: str = "h3"
+    visit: str = "cold"
+    discovery: str = "forced"
+
+
+@dataclass(frozen=True)
+class VideoSettings(Settings):
+    protocol: str = "h3"
+    player: str = "dash"
+    abr: str | None = None
+    video: str = "padded"
+    segment_s: float | None = None
+    duration_s: float = 60.0
+    player_buffer_s: float | None = None
+    flows: str | None = None

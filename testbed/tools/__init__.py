@@ -1,0 +1,1 @@
+"""A lab for a person: exec, shell and calibrate."""

@@ -1,0 +1,1 @@
+"""Each workload starts its clients and judges its evidence."""

@@ -1,0 +1,171 @@
+"""Moving the client to another switch and address in the middle of a download."""
+
+import threading
+import time
+from dataclasses import dataclass, field
+
+from hosts.clients import CLIENTS
+from quiclab import units
+from quiclab.errors import BadInput, Misplanned, Unsupported
+from quiclab.experiment import Metric
+from quiclab.process import Priority, prioritise
+from quiclab.trial import Cell, Options
+from testbed.instruments.probe import Signal
+from testbed.lab import Lab
+from testbed.planning import check_download
+from testbed.scenario import Scenario
+from testbed.series import longest_gap
+from testbed.settings import DownloadSettings, HandoverSettings
+from testbed.workloads.download import download
+from testbed.workloads.transfer import Transfer
+
+# Moving the port may take this much longer than the outage that was asked for.
+MAX_EXTRA_OUTAGE_S = 0.25
+
+METRICS = [
+    Metric.cost("stall_s", "Longest gap in data from the move on (s)"),
+    Metric("migrated", "Migrated"),
+    Metric.amount("moved_at_bytes", "Received when the move began (bytes)"),
+    Metric.cost("refetched_bytes", "Fetched twice (bytes)"),
+    Metric.cost("outage_s", "Time with no link (s)"),
+    Metric.cost("restart_s", "Restarting the client (s)"),
+]
+
+
+def check_handover(cell: Cell, options: Options) -> None:
+    scenario, fetched = Scenario.of(cell), DownloadSettings.of(cell)
+    asked = scenario.handover
+    if asked.is_moving and not 0 < asked.moves * asked.move_after_bytes < fetched.size_bytes:
+        after, size = map(units.format_size, (asked.move_after_bytes, fetched.size_bytes))
+        raise BadInput(
+            f"--move-after {after}: every move must come after the first byte and before the end "
+            f"of the {size} file; change --move-after or --size"
+        )
+    check_download(cell, options)
+    needs_ids = asked.moves > 1 and CLIENTS[fetched.client].needs_fresh_connection_id
+    if needs_ids and not scenario.rebinds and not scenario.front.replaces_connection_ids:
+        raise Unsupported(
+            f"against {scenario.front_program}, {fetched.client} has no connection ID left for "
+            "a second move"
+        )
+
+
+def change_link(lab: Lab) -> float:
+    """Carries out the cell's handover. Returns how long the client had no link."""
+    network, trial, began = lab.network, lab.trial, time.monotonic()
+    asked = lab.scenario.handover
+    assert network.fabric
+    prioritise(0, Priority.SWITCH)  # `ip` and `ovs-vsctl` inherit it
+    asked_s = min(asked.outage_asked_s, trial.options.timeout_s)
+    if asked.handover == "break":
+        network.move_client(asked_s)
+    elif asked.handover == "make":
+        network.add_link()
+    else:
+        network.rebind()
+    took_s = time.monotonic() - began
+    prioritise(0, Priority.LONG_TRIAL)
+    trial.note(controller=network.fabric.controller.events)
+    if took_s - asked_s > MAX_EXTRA_OUTAGE_S:
+        trial.disturbances.append(f"moving the port took {took_s - asked_s:.2f} s")
+    return took_s if asked.handover == "break" else 0.0
+
+
+@dataclass
+class _Moves:
+    """Their moments, on the monotonic clock."""
+
+    asked: HandoverSettings
+    began: list[float] = field(default_factory=list)
+    reattached: list[float] = field(default_factory=list)
+    restarted: list[float] = field(default_factory=list)
+    outage_s: float = 0.0
+
+    def perform(self, transfer: Transfer) -> None:
+        asked, (body,) = self.asked, transfer.probe.bodies
+        reached = transfer.probe.after(asked.move_after_bytes)
+        transfer.start()
+        for count in range(1, asked.moves + 1):
+            if count > 1:  # further into the file, and at least one more byte
+                missing = count * asked.move_after_bytes - body.position
+                reached = transfer.probe.after(body.received + max(missing, 1))
+            if not transfer.wait(reached):
+                return
+            self.began.append(time.monotonic())
+            if asked.is_moving:  # otherwise the same moment starts stall_s, as a control
+                self._move(transfer)
+
+    def _move(self, transfer: Transfer) -> None:
+        asked = self.asked
+        self.outage_s += change_link(transfer.lab)
+        self.reattached.append(time.monotonic())
+        moments = {"move": self.began[0], "attached": self.reattached[0]}
+        transfer.trial.note(
+            events={k: round(at - transfer.started_at, 6) for k, at in moments.items()}
+        )
+        if not transfer.migrates and asked.is_told:
+            self._restart(transfer)
+        if asked.handover == "make":
+            transfer.wait(_at(self.reattached[-1] + asked.overlap_s))
+            transfer.lab.network.drop_link()
+        if not transfer.migrates and not asked.is_told:
+            self._await_time_out(transfer)
+            self._restart(transfer)
+
+    def _restart(self, transfer: Transfer) -> None:
+        if transfer.probe.bodies[0].position < transfer.settings.size_bytes:
+            self.restarted.append(time.monotonic())
+            transfer.restart()
+
+    def _await_time_out(self, transfer: Transfer) -> None:
+        asked, progress = self.asked, transfer.probe.bodies[0].progress
+        if transfer.client.gives_up(transfer.settings.protocol):
+            transfer.wait()
+            return
+        while (expiry := progress[-1][0] + (asked.client_timeout_s or 0)) > time.monotonic():
+            if not transfer.wait(_at(expiry)):
+                return
+
+
+def _at(moment: float) -> Signal:
+    signal = Signal()
+    timer = threading.Timer(moment - time.monotonic(), signal.set)
+    timer.daemon = True
+    timer.start()
+    return signal
+
+
+def download_while_moving(lab: Lab) -> None:
+    """Records DOWNLOAD_METRICS and METRICS."""
+    trial, asked = lab.trial, lab.scenario.handover
+    moves = _Moves(asked)
+    result = download(lab, during=moves.perform, give_up_s=asked.client_timeout_s)
+    transfer, (progress,) = result.transfer, result.progress
+    trial.record(
+        migrated=False, refetched_bytes=result.refetched_bytes, outage_s=0.0, restart_s=0.0
+    )
+    if moves.began:
+        moved_s = moves.began[0] - transfer.started_at
+        # Beyond --move-after, if a resent packet released a backlog just then.
+        moved_at_bytes = max(position for at, position in progress if at <= moved_s)
+        trial.record(stall_s=longest_gap(progress, moved_s), moved_at_bytes=moved_at_bytes)
+    if not asked.is_moving:
+        return
+
+    old, new = (link.counters()["down"] for link in lab.network.access_links)
+    # After a rebinding, it is the NAT that has turned packets for the old port away.
+    has_changed = old.lost if lab.scenario.rebinds else new.sent_bytes
+    if len(moves.reattached) < asked.moves or not has_changed:
+        raise Misplanned("the download was over before the move; move earlier")
+    if (
+        progress[-1][0] + transfer.started_at < moves.reattached[-1]
+        or old.sent_bytes < asked.move_after_bytes
+    ):
+        raise Misplanned("the body did not come over both paths; move earlier")
+    connections = transfer.probe.connections
+    restarts = zip(connections[1:], moves.restarted, strict=True)
+    trial.record(
+        migrated=len(connections) == 1,
+        outage_s=moves.outage_s,
+        restart_s=sum((each.opened_at - asked_at for each, asked_at in restarts), 0.0),
+    )

@@ -1,0 +1,280 @@
+"""Loading a site in Chromium, and what must be true of its requests for the load to count."""
+
+import base64
+import io
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from PIL import Image
+
+from hosts import browser
+from hosts.content.sites import library
+from hosts.content.sites.catalogue import RECIPES
+from hosts.content.sites.replay import Replay
+from hosts.content.sites.site import Resource, Site
+from quiclab.engine.lane import TEMPORARY
+from quiclab.errors import TrialFailed, Unsupported
+from quiclab.experiment import Factor, Figure, Metric
+from quiclab.programs import Program
+from quiclab.trial import Cell, Cost, Options, Trial
+from testbed import factors, planning
+from testbed.lab import Lab
+from testbed.measure import Checks, Span, Workload, measure
+from testbed.scenario import Scenario
+from testbed.settings import PageSettings
+from testbed.workloads.browsing import Browsing, Request, verify_browser_protocols
+from topologies import addresses
+
+_THUMBNAIL = (192, 192)
+# The browser's rules kept the page from reading it, whichever protocol brought it.
+_FORBIDDEN = ("BLOCKED", "blocked", "CACHE_MISS")
+
+FACTORS = [
+    Factor("site", "site", library.parse, "saif", "built in, imported, or a folder, HAR or WARC"),
+    factors.PROTOCOL,
+    *factors.NETWORK,
+    *factors.SERVING,
+    Factor.among("visit", ("cold", "warm"), "cold", "the first, or one with the first's profile"),
+    Factor.among(
+        "discovery",
+        ("forced", "alt-svc"),
+        "forced",
+        "QUIC from the first packet, or once a response over TCP has offered it",
+        applies=lambda cell: cell["protocol"] == "h3",
+        needs="--protocol h3",
+    ),
+]
+
+METRICS = [
+    Metric.cost("speed_index_s", "Speed Index (s)"),
+    Metric.cost("fcp_s", "First Contentful Paint (s)"),
+    Metric.cost("lcp_s", "Largest Contentful Paint (s)"),
+    Metric.cost("cls", "Cumulative Layout Shift"),
+    Metric.amount("requests", "Requests that reached the network"),
+    Metric.amount("body_bytes", "Their bodies, as sent (bytes)"),
+    Metric.amount("transfer_bytes", "Received with headers, as the browser counts it (bytes)"),
+    Metric.amount("connections", "Connections"),
+    Metric.amount("h3_requests_pct", "Requests over h3 (%)", 100),
+    Metric.cost("missing_requests", "Requests that the recording lacks"),
+    Metric.cost("inexact_requests", "Requests answered as recorded for another query"),
+    Metric("replay", "What is replayed: bodies, or sizes only"),
+    Metric("sender_cc", "Sender's congestion control"),
+]
+
+FIGURES = [
+    Figure("filmstrip", "What the visitor sees", "filmstrip", y="frames"),
+    Figure("waterfall", "Each request, from asking to its last byte", "waterfall", y="requests"),
+]
+
+
+def load_page(trial: Trial, script: str, **job: Any) -> dict[str, Any]:
+    """Records METRICS, and returns the script's whole result."""
+    asked = PageSettings.of(trial.cell)
+    site = library.find(asked.site)
+    places = {origin: addresses.site_address(at) for at, origin in enumerate(site.origins)}
+    replay = Replay(site, places, advertises_h3=asked.discovery == "alt-svc")
+    with Lab(trial, replay=replay) as lab:
+        measure(workload := _PageLoad(lab, replay, script, job))
+    return workload.result
+
+
+class _PageLoad(Workload):
+    has_browser = True
+    result: dict[str, Any]
+
+    def __init__(self, lab: Lab, replay: Replay, script: str, job: Mapping[str, Any]) -> None:
+        super().__init__(lab)
+        self._replay, self._site, self._script, self._job = replay, replay.site, script, job
+        self._asked = PageSettings.of(lab.trial.cell)
+
+    def prepare(self) -> None:
+        lab, site, asked = self.lab, self._site, self._asked
+        is_forced = not self._replay.advertises_h3
+        flags = browser.flags(
+            asked.protocol, self._replay.addresses, lab.certificates, forced=is_forced
+        )
+        job = {**self._job, "url": site.start_url, "profile": str(TEMPORARY / "profile")}
+        if not site.has_bodies:
+            flags.append("--disable-web-security")  # our script reads what the page's tags would
+            first = sum(each.after is None for each in site.resources) - 1
+            job |= {"resources": list(map(asdict, site.resources)), "first": first}
+        if asked.visit == "warm":
+            earlier = Browsing(lab, "page.mjs", flags, job | {"closes": True}, "first-visit")
+            earlier.result(self.trial.options.timeout_s + 60)
+            lab.tunnels.restart()
+            lab.forget_requests()
+        job |= {"timed": True, "screenshot": asked.site not in RECIPES}
+        self._visit = Browsing(lab, self._script, flags, job)
+        self._visit.await_start()
+
+    def run(self, span: Span) -> None:
+        self._visit.begin(span)
+        self._visit.await_end(span, self._job.get("wait_s", 0))
+
+    def collect(self) -> None:
+        self.result = self._visit.finish()
+        recorded = {each.url for each in self._site.resources}
+        self._requests: list[Request] = [
+            each
+            for each in self.result["requests"]
+            if not each.get("is_cached") and (each["url"] in recorded or not _is_icon(each["url"]))
+        ]
+        started_at = self.result["started_at"]
+        self.trial.attach("requests", [_row(each, started_at) for each in self._requests])
+        logged = self.lab.logged("origin")
+        self._served = [each for each in logged if each.resource or not _is_icon(each.path)]
+
+    def checks(self, span: Span) -> Checks:
+        site, asked = self._site, self._asked
+        allowed = {"h2", "h3"} if self._replay.advertises_h3 else {asked.protocol}
+        checks = {
+            "status": lambda: _verify_statuses(site, self._requests),
+            "length": lambda: _verify_lengths(site, self._requests),
+            "protocol": lambda: verify_browser_protocols(self.lab, self._requests, allowed),
+        }
+        # A recording may hold requests that its page no longer makes.
+        if (not site.has_bodies or asked.site in RECIPES) and asked.visit == "cold":
+            checks["requests"] = self._verify_all_came
+        return checks
+
+    def _verify_all_came(self) -> None:
+        count, due = sum(bool(each.resource) for each in self._served), len(self._site.resources)
+        if count < due:
+            raise TrialFailed(f"only {count} of the page's {due} requests came")
+        if unfinished := [each["url"] for each in self._requests if "ended_at" not in each]:
+            raise TrialFailed(f"{unfinished[0][:100]} had not arrived when the page was left")
+
+    def record(self, span: Span) -> None:
+        lab, result, requests, served = self.lab, self.result, self._requests, self._served
+        found = [each for each in served if each.resource]
+        missing = [each.path for each in served if not each.resource]
+        missing += [each["url"] for each in requests if "NOT_RESOLVED" in each.get("error", "")]
+        notes = list(self._site.notes)
+        if blocked := [each["url"] for each in requests if _is_forbidden(each)]:
+            notes.append(f"The browser blocked {len(blocked)} requests, as of {blocked[0][:100]}.")
+        # For a response that it has only revalidated, the browser names the first visit's protocol.
+        answered = lab.logged(lab.scenario.front_name)
+        self.trial.note(missing=[url[:200] for url in missing[:50]], site_notes=notes)
+        self.trial.record(
+            requests=len(served),
+            body_bytes=sum(each.body_bytes for each in found),
+            transfer_bytes=sum(each.get("transfer_bytes", 0) for each in requests),
+            h3_requests_pct=100 * sum(e.protocol == "h3" for e in answered) / max(len(answered), 1),
+            missing_requests=len(missing),
+            inexact_requests=sum("/" in each.resource for each in found),
+            connections=len(span.probe.connections),
+            sender_cc=lab.scenario.sender_cc(self._asked.protocol),
+            replay="bodies" if self._site.has_bodies else "sizes only",
+            cls=result.get("cls"),
+            **{f"{name}_s": seconds(result, name) for name in ("speed_index", "fcp", "lcp")},
+        )
+        frames = result.get("frames", ())
+        self.trial.attach("frames", [[round(at, 3), _small(jpeg)] for at, jpeg in frames])
+
+
+def seconds(result: Mapping[str, Any], name: str) -> float | None:
+    milliseconds = result.get(f"{name}_ms")
+    return None if milliseconds is None else milliseconds / 1000
+
+
+def _small(jpeg: str) -> str:
+    picture, file = Image.open(io.BytesIO(base64.b64decode(jpeg))), io.BytesIO()
+    picture.thumbnail(_THUMBNAIL)
+    picture.save(file, "JPEG", quality=60)
+    return base64.b64encode(file.getvalue()).decode()
+
+
+def _row(request: Request, started_at: float) -> dict[str, Any]:
+    row = {"url": request["url"][:200]} | {key: request.get(key) for key in ("protocol", "status")}
+    for name in ("started", "answered", "ended"):
+        if f"{name}_at" in request:
+            row[f"{name}_s"] = round(request[f"{name}_at"] - started_at, 4)
+    return row
+
+
+def _is_icon(url: str) -> bool:
+    """The browser asks for that of its own accord."""
+    return url.endswith("/favicon.ico")
+
+
+def _is_forbidden(request: Request) -> bool:
+    return any(word in request.get("error", "") for word in _FORBIDDEN)
+
+
+def _with_recordings(
+    site: Site, requests: Sequence[Request]
+) -> Iterator[tuple[Request, list[Resource]]]:
+    """A request for another query is answered as the first that was recorded for its path."""
+    exact: dict[tuple[str, str], list[Resource]] = {}
+    loose: dict[tuple[str, str], list[Resource]] = {}
+    for resource in site.resources:
+        exact.setdefault((resource.method, resource.url), []).append(resource)
+        loose.setdefault((resource.method, resource.url.partition("?")[0]), [resource])
+    for request in requests:
+        method, url = request["method"], request["url"]
+        yield request, exact.get((method, url)) or loose.get((method, url.partition("?")[0]), [])
+
+
+def _verify_statuses(site: Site, requests: Sequence[Request]) -> None:
+    for request, known in _with_recordings(site, requests):
+        url, status, error = request["url"][:100], request.get("status"), request.get("error")
+        if error and not _is_harmless(request, known):
+            raise TrialFailed(f"{error} for {url}")
+        if known and status not in {None, 206, 304, *(each.status for each in known)}:
+            raise TrialFailed(f"{url} was answered with {status}, not {known[0].status}")
+
+
+def _is_harmless(request: Request, known: Sequence[Resource]) -> bool:
+    """Whether a request that ended in an error still did all that its recording asks for."""
+    error, status = request["error"], request.get("status")
+    if _is_forbidden(request):
+        return True
+    if not known:  # it is counted as missing
+        return any(word in error for word in ("ABORTED", "NAME_NOT_RESOLVED", "ERR_FAILED"))
+    if "ABORTED" not in error or status is None:
+        return False
+    # A browser drops the body of a redirect or an error page, and says so.
+    has_no_use = status not in (200, 206) or request["method"] == "HEAD"
+    return has_no_use or request["decoded_bytes"] in {each.decoded_bytes for each in known}
+
+
+def _verify_lengths(site: Site, requests: Sequence[Request]) -> None:
+    for request, known in _with_recordings(site, requests):
+        if known and request.get("status") == 200 and "ended_at" in request:
+            sizes, size = {each.decoded_bytes for each in known}, request["decoded_bytes"]
+            if not (sizes & {None, size} or "error" in request):
+                raise TrialFailed(f"{request['url'][:100]} has {size} bytes, not {sizes.pop()}")
+
+
+def check(cell: Cell, options: Options) -> None:
+    scenario = Scenario.of(cell)
+    if not scenario.origin.replays_sites or scenario.settings.nginx_config:
+        raise Unsupported("only nginx replays sites, and only with the lab's configuration")
+    if PageSettings.of(cell).discovery == "alt-svc" and scenario.hops:
+        raise Unsupported("Alt-Svc comes over TCP, which a CONNECT-UDP tunnel doesn't carry")
+    planning.check_network({**cell, "client": "chromium"})
+    planning.check_sender(cell)
+
+
+def prepare(cell: Cell) -> dict[str, str]:
+    site = PageSettings.of(cell).site
+    return {f"site {site}": library.find(site).digest}
+
+
+def programs(cell: Cell) -> list[Program]:
+    drivers = browser.NODE, browser.PUPPETEER, browser.SPEEDLINE
+    return [*planning.network_programs(cell), browser.CHROMIUM, *drivers]
+
+
+def cost(cell: Cell) -> Cost:
+    asked = PageSettings.of(cell)
+    recipe = RECIPES.get(asked.site, RECIPES["shop"])
+    transfer = planning.download_cost({**cell, "client": "curl", "size_bytes": recipe.size_bytes})
+    return Cost(
+        measured_s=transfer.measured_s + 1,
+        measured_cpu_s=transfer.measured_cpu_s + 0.6 + 0.01 * recipe.requests,
+        setup_cpu_s=transfer.setup_cpu_s + 3 * (1 + (asked.visit == "warm")),
+        memory_bytes=transfer.memory_bytes + 600e6,
+        is_bursty=True,
+    )

@@ -1,0 +1,147 @@
+"""Links beyond rate, delay and loss, measured from outside. The guest runs these too."""
+
+import itertools
+import re
+import statistics
+
+import pytest
+
+from quiclab.process import Command
+from testbed.tools import traffic
+from topologies.nodes import read_net
+
+FRAME_S = 1514 * 8 / 10e6
+
+
+def flow(rate_mbit, duration_s, linger_s=0.15, **flags):
+    flags = {name.replace("_", "-"): value for name, value in flags.items()}
+    return traffic.on_link(
+        flags, lambda lab: traffic.udp_flow(lab, rate_mbit, duration_s, linger_s)
+    )
+
+
+def delays_ms(arrivals):
+    return [1000 * (each.arrived_s - each.sent_s - FRAME_S) for each in arrivals]
+
+
+def overtakers(arrivals):
+    return sum(first.number > second.number for first, second in itertools.pairwise(arrivals))
+
+
+@pytest.mark.parametrize("reorders", ["no", "yes"])
+def test_jitter_spreads_the_delay_and_reorders_only_if_asked(reorders):
+    arrivals = flow(2, 1, delay=20, jitter=10, jitter_reorders=reorders)
+    delays = sorted(delays_ms(arrivals))
+    assert 10 <= delays[0] < 15
+    assert 27 < delays[-10] < 31
+    assert bool(overtakers(arrivals)) == (reorders == "yes")
+
+
+def test_reordered_frames_skip_the_delay():
+    arrivals = flow(5, 1, delay=20, reorder=25)
+    assert 0.15 < sum(each < 10 for each in delays_ms(arrivals)) / len(arrivals) < 0.35
+    assert overtakers(arrivals) > 20
+
+
+def test_bursts_have_their_mean_length_and_loss():
+    numbers = [each.number for each in flow(40, 1.5, rate=100, delay=1, loss_down=20, burst=4)]
+    bursts = [gap for a, b in itertools.pairwise(numbers) if (gap := b - a - 1)]
+    assert statistics.fmean(bursts) == pytest.approx(4, rel=0.25)
+    assert sum(bursts) / numbers[-1] == pytest.approx(0.2, rel=0.3)
+
+
+def test_a_schedule_keeps_what_is_in_flight():
+    changes = "400ms:delay=5:rate=1+1s:rate=10+1.4s:outage=200ms"
+    arrivals = flow(2, 1.8, delay=100, queue="1000p", schedule=changes)
+    assert not overtakers(arrivals)
+    assert min(delays_ms(each for each in arrivals if each.sent_s < 0.39)) >= 100
+    assert traffic.rate_between(arrivals, 0.6, 1) == pytest.approx(1, rel=0.05)
+    assert 5 <= statistics.median(delays_ms(arrivals[-20:])) < 6
+    ((before, after),) = [
+        (a, b) for a, b in itertools.pairwise(arrivals) if b.number > a.number + 1
+    ]
+    assert (before.sent_s, after.sent_s) == pytest.approx((1.4, 1.6), abs=0.03)
+
+
+@pytest.mark.parametrize(
+    ("text", "offset", "expected"),
+    [
+        ("0 1\n0.5 3\n", 0, [1, 3, 1]),
+        ("0 1\n0.5 3\n", 0.5, [3, 1, 3]),
+        (
+            "\n".join(map(str, [*range(12, 501, 12), *range(504, 1001, 4)])),
+            0,
+            [1.009, 3.028, 1.009],
+        ),
+    ],
+    ids=["table", "offset", "mahimahi"],
+)
+def test_a_trace_starts_with_the_first_packet_and_repeats(tmp_path, text, offset, expected):
+    (tmp_path / "trace").write_text(text)
+    arrivals = flow(4, 1.5, 0, delay=0, trace_down=tmp_path / "trace", trace_offset=offset)
+    rates = [traffic.rate_between(arrivals, start + 0.05, start + 0.45) for start in (0, 0.5, 1)]
+    assert rates == pytest.approx(expected, rel=0.02)
+
+
+def test_udp_is_blocked_or_policed_and_the_rest_is_not():
+    def work(lab):
+        return traffic.udp_flow(lab, 5, 0.3, 0.1), traffic.ping(lab, 2, 0.01)
+
+    arrivals, answers = traffic.on_link({"udp": "blocked"}, work)
+    assert (arrivals, len(answers)) == ([], 2)
+    assert traffic.rate_between(flow(5, 1, udp=2), 0.3, 1) == pytest.approx(2, rel=0.05)
+
+
+def test_cross_traffic_takes_its_share():
+    # Only a queue that never fills shares by arrival rate; a full one favours even pacing.
+    arrivals = flow(10, 2, 0, cross_traffic_down=10, queue="5000p")
+    assert traffic.rate_between(arrivals, 0.3, 2) == pytest.approx(5, abs=0.6)
+
+
+def test_a_smaller_mtu_refuses_larger_packets():
+    def work(lab):
+        argv = ["ping", "-c", 1, "-W", 1, "-M", "do", "origin", "-s"]
+        return [
+            lab.start("client", "ping", Command([*argv, size], root=True)).wait()
+            for size in (1272, 1273)
+        ]
+
+    fits, too_large = traffic.on_link({"mtu": 1300}, work)
+    assert fits == 0 != too_large
+
+
+def under_a_download(**flags):
+    def work(lab):
+        pings = lab.start(
+            "client", "ping", Command(["ping", "-n", "-i", "0.1", "origin"], root=True)
+        )
+        mbit = traffic.tcp_mbit(lab, 2)
+        times = [float(each) - 10 for each in re.findall(r"time=([\d.]+)", pings.log.read_text())]
+        names, values = re.findall(
+            r"^IpExt: (.*)", read_net(lab.network.client.network, "netstat"), re.M
+        )
+        marks = int(dict(zip(names.split(), values.split(), strict=True))["InCEPkts"])
+        return (
+            statistics.median(times[10:]),
+            mbit,
+            marks,
+            lab.network.access_links[0].counters()["down"],
+        )
+
+    return traffic.on_link({"delay": 5, "rate": 5, **flags}, work)
+
+
+def test_codel_keeps_the_queue_short_where_drop_tail_does_not():
+    waits_ms = {aqm: under_a_download(aqm=aqm)[0] for aqm in ("droptail", "codel", "fq_codel")}
+    print(waits_ms)
+    # A ping has a queue of its own. It waits for the frame on the wire, and under netem for one
+    # that tbf has already taken; then it has to be sent itself, twice.
+    assert waits_ms["fq_codel"] < (2 * 1514 + 2 * 98) * 8 / 5e3
+    assert waits_ms["codel"] < 15 < waits_ms["droptail"]
+
+
+def test_with_ecn_codel_marks_and_drops_nothing():
+    _, mbit, marks, counters = under_a_download(aqm="fq_codel", ecn="yes")
+    assert (marks, counters.dropped) == (pytest.approx(counters.marked, abs=2), 0)
+    assert marks > 3
+    assert mbit > 4

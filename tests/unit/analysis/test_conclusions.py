@@ -1,0 +1,113 @@
+"""Verdicts, comparisons and the crossover search, on made-up numbers."""
+
+import random
+
+import pytest
+
+from analysis.report import markup
+from analysis.report.tables import Table
+from analysis.results import CellResult, ExperimentResult, Results
+from analysis.stats.compare import change_in, significant
+from analysis.stats.verdicts import Verdict, of_ratio, overall, within
+from campaigns import claims
+from campaigns.catalogue import find
+from campaigns.crossover import Search
+from quiclab.engine.store import StoredCell, StoredTrial
+from quiclab.errors import BadInput
+from quiclab.plan import make_plan
+from quiclab.trial import Options, Status
+
+
+@pytest.mark.parametrize(
+    ("interval", "expected", "published", "verdict"),
+    [
+        ((0.1, 0.2), "below", 0.142, Verdict.REPRODUCED),
+        ((0.5, 0.6), "below", 0.142, Verdict.DIRECTION_ONLY),
+        ((0.8, 1.3), "below", 0.142, Verdict.NOT_REPRODUCED),
+        ((0.8, 1.3), "below", None, Verdict.TOO_FEW_RUNS),
+        ((1.001, 1.01), "above", None, Verdict.NOT_REPRODUCED),
+        ((1.009, 1.021), "above", None, Verdict.NOT_REPRODUCED),
+        ((1.03, 1.05), "above", None, Verdict.REPRODUCED),
+        ((1.01, 9), "above", 7, Verdict.TOO_FEW_RUNS),
+        ((1.5, 9), "above", 7, Verdict.DIRECTION_ONLY),
+        ((0.11, 0.99), "below", 0.142, Verdict.TOO_FEW_RUNS),
+        ((0.9, 1.1), "same", None, Verdict.REPRODUCED),
+        ((1.2, 1.9), "same", None, Verdict.NOT_REPRODUCED),
+        (None, "above", None, Verdict.TOO_FEW_RUNS),
+    ],
+)
+def test_the_rule(interval, expected, published, verdict):
+    assert of_ratio(interval, expected, published) is verdict
+
+
+def test_a_claim_is_as_good_as_its_worst_part():
+    assert overall([within((2, 3), 1, 4), within((3, 5), 1, 4)]) is Verdict.TOO_FEW_RUNS
+
+
+def made_up(requests, time_s):
+    generator, experiments = random.Random(1), {}
+    for planned in make_plan(requests, Options()):
+        trials = [
+            StoredTrial("", "", run, 0, Status.OK, "", False, 1, "", 0, {"time_s": value})
+            for run in range(planned.runs)
+            for value in [time_s(planned.cell) * generator.uniform(0.99, 1.01)]
+        ]
+        name = planned.experiment.name
+        experiment = experiments.setdefault(name, ExperimentResult(name, {}))
+        experiment.cells.append(
+            CellResult(StoredCell(planned.id, name, planned.cell, 0, None), trials)
+        )
+    return Results(list(experiments.values()), [])
+
+
+@pytest.mark.parametrize("quick", [True, False])
+def test_every_claim_has_cells_that_exist(quick):
+    parts = claims.parts(None, quick=quick, runs=None)
+    assert len({part.claim for part in parts}) == 26
+    assert not any(each.unsupported for each in make_plan(claims.requests_of(parts), Options()))
+    assert {row[-1] for row in claims.table(parts, Results([], [])).rows} == {"too few runs", ""}
+
+
+def test_a_claim_is_judged_as_published_and_shown_as_matched():
+    parts = claims.parts("l2", quick=True, runs=None)
+    results = made_up(
+        claims.requests_of(parts),
+        lambda cell: 15 if (cell["protocol"], cell["stack"]) == ("h3", "published") else 106,
+    )
+    ((_, _, published, ours, matched, verdict),) = claims.table(parts, results).rows
+    assert (published, ours[:4], verdict) == ("0.142", "0.14", "reproduced")
+    assert float(matched.split()[0]) == pytest.approx(1, abs=0.02)
+
+
+@pytest.mark.parametrize(("slope", "count"), [(1, 1), (0, 0)])
+def test_the_search_brackets_a_crossover_or_finds_none(slope, count):
+    def time_s(cell):
+        return 2 if cell["protocol"] == "h3" else 0.7 + slope * cell["loss_pct"]
+
+    search = Search(find("single_stream"), "loss=0:8", {})
+    crossings = search.run(lambda request: made_up([request], time_s))
+    assert len(crossings) == count
+    for each in crossings:
+        assert 1 <= each.low < 1.3 < each.high <= 1.5
+        assert each.estimate == pytest.approx(1.3, abs=0.03)
+
+
+@pytest.mark.parametrize(
+    "vary", ["loss", "loss=8:0", "protocol=h2:h3", "loss=0:200", "backhaul-delay=0:9"]
+)
+def test_a_search_that_cannot_be_is_refused(vary):
+    with pytest.raises(BadInput, match="--vary"):
+        Search(find("single_stream"), vary, {})
+
+
+def test_a_comparison_allows_for_its_number_of_cells():
+    marginal = change_in("", "time_s", [1.0, 1.1, 1.2, 1.3], [1.3, 1.4, 1.5, 1.6])
+    same = change_in("", "time_s", [1, 2, 3], [1, 2, 3])
+    assert significant([marginal]) == [marginal]
+    assert significant([marginal, *[same] * 20]) == []
+
+
+def test_tables_for_papers_keep_text_as_text():
+    table = Table("", ["a_b"], [["<b>|50 % \\x"]])
+    assert markup.markdown(table).endswith("| \\<b\\>\\|50 % \\\\x |\n")
+    assert r"\textless{}b\textgreater{}\textbar{}50 \% \textbackslash{}x \\" in markup.latex(table)

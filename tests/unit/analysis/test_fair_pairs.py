@@ -1,0 +1,89 @@
+"""A pair differs in one thing, or names every difference; and a finding is rarely false."""
+
+import pytest
+
+from analysis.report import tables
+from analysis.report.caveats import caveats
+from analysis.report.findings import findings
+from analysis.results import load
+from benchmarks.coverage import false_findings, two_humps
+from campaigns.catalogue import find
+from quiclab.engine.store import Store
+from quiclab.experiment import Experiment, Factor, Metric, Preset
+from quiclab.plan import Request, make_plan
+from quiclab.trial import Options
+
+
+def analysed(folder, experiment, *sides):
+    """Each side's runs take its place in the list, in seconds."""
+    plan = make_plan([Request(experiment, values=side, runs=5) for side in sides], Options())
+    with Store(folder, create=True) as store:
+        store.begin({}, {}, plan)
+        for place, planned in enumerate(plan, 1):
+            for run in range(1, 6):
+                trial = planned.trial(run, Options())
+                trial.record(**{experiment.metrics[0].column: place + run / 100})
+                store.add([(planned.id, trial, 1)])
+        return load(store).experiments[0]
+
+
+def downloads(folder, h2, h3, **both):
+    common = {"size": "200KB", "loss": "0", **both}
+    sides = common | {"protocol": "h2"} | h2, common | {"protocol": "h3"} | h3
+    return analysed(folder, find("single_stream"), *sides)
+
+
+@pytest.mark.parametrize(
+    ("more", "both", "named"),
+    [
+        ({"rate-down": "1"}, {}, "rate down: 10 Mbit/s against 1 Mbit/s"),
+        ({"jitter": "5"}, {}, "jitter: unset against 5 ms"),
+        ({"cc": "cubic"}, {}, "cc: unset against cubic"),
+        ({"delay": "50"}, {}, "delay: 25 ms against 50 ms"),
+        ({"nginx-directives": "gzip on"}, {}, "nginx directives: unset against gzip on;"),
+        ({"backhaul-rate": "1"}, {"topology": "proxy"}, "backhaul rate: unset against 1 Mbit/s"),
+    ],
+)
+def test_sides_with_other_settings_are_no_pair(tmp_path, more, both, named):
+    experiment = downloads(tmp_path, {}, more, **both)
+    assert tables.pairs(experiment).rows == []
+    assert "does better" not in " ".join(findings(experiment))
+    assert named in " ".join(caveats(experiment))
+
+
+def test_what_only_one_side_can_have_leaves_them_a_pair(tmp_path):
+    experiment = analysed(tmp_path, find("masque"), {"loss": "0", "mode": "none,stream"})
+    assert [row[0] for row in tables.pairs(experiment).rows] == ["aioquic stream / aioquic none"]
+
+
+def test_with_two_clients_the_protocol_alone_gets_no_credit(tmp_path):
+    experiment = downloads(tmp_path, {"client": "wget"}, {"client": "quiche"})
+    assert findings(experiment)[0].startswith("wget h2 does better")
+    assert tables.pairs(experiment).rows[0][-1] == "quiche h3 slower"
+
+
+@pytest.mark.parametrize(
+    ("metric", "words"),
+    [
+        (Metric("drops", "", better="lower"), "h2 does better"),
+        (Metric("buffered_s", "", better="higher"), "h3 does better"),
+        (Metric("drops", ""), "h3 is higher"),
+        (Metric("wait_s", ""), "h2 does better"),
+    ],
+)
+def test_a_metric_says_which_way_is_better(tmp_path, metric, words):
+    protocol = Factor.among("protocol", ("h2", "h3"), "h2,h3", "")
+    experiment = Experiment("own", "", [protocol], {"demo": Preset([{}], 5)}, print, [metric])
+    assert findings(analysed(tmp_path, experiment, {}))[0].startswith(words)
+
+
+def test_an_interval_ends_with_its_metrics_bounds(tmp_path):
+    metric = Metric("share", "", bounds=(0, 1.05))
+    experiment = Experiment("own", "", [], {"demo": Preset([{}], 5)}, print, [metric])
+    (cell,) = analysed(tmp_path, experiment, {}).cells
+    assert cell.summary("share", 0.9999).interval[1] == 1.05
+
+
+@pytest.mark.parametrize(("sites", "protocols"), [(100, ("h2", "h3")), (6, ("h3",))])
+def test_two_humps_rarely_give_a_false_finding(sites, protocols):
+    assert false_findings(two_humps, 5, sites, protocols, 60) <= 0.05

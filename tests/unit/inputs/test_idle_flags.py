@@ -1,0 +1,86 @@
+"""A flag that changes nothing is named, and one run's files don't outlive it."""
+
+import pytest
+
+from campaigns import sweep
+from cli.main import dispatch
+from hosts.clients import CLIENTS
+from quiclab.errors import BadInput
+
+
+@pytest.fixture
+def warnings(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "own.conf").write_text("http { {{ lab }} }")
+
+    def plan(command):
+        assert dispatch([*command.split(), "--dry-run"]) == 0
+        return [line.split()[2] for line in capsys.readouterr().err.splitlines()]
+
+    return plan
+
+
+@pytest.mark.parametrize(
+    ("command", "flag"),
+    [
+        ("single_stream --backhaul-delay 20", "--backhaul-delay"),
+        ("single_stream --ecn", "--ecn"),
+        ("single_stream --send-buffer 32KB --nginx-config own.conf", "--send-buffer"),
+        ("single_stream --send-buffer 32KB --nginx-config own.conf --protocol h3", "--send-buffer"),
+        ("single_stream --burst 4 --loss 0", "--burst"),
+        ("single_stream --rate 5 --rate-up 1 --rate-down 2", "--rate"),
+        ("single_stream --study saif", "--study"),
+        ("migration --client curl --migrate no", "--migrate"),
+        ("migration --client quiche --next-rate 2 --handover none", "--next-rate"),
+        ("video --player hls --abr bola", "--abr"),
+    ],
+)
+def test_a_flag_without_effect_is_named(warnings, command, flag):
+    assert warnings(f"run {command}") == [flag]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "single_stream --topology baseline,proxy --backhaul-delay 20 --backhaul-rate unlimited",
+        "single_stream --ecn --aqm droptail,codel --burst 4 --send-buffer 32KB",
+        "migration --preset paper --detect timeout",
+    ],
+)
+def test_a_flag_that_some_cell_uses_is_not(warnings, command):
+    assert warnings(f"run {command}") == []
+
+
+def test_a_sweep_files_key_counts_if_any_sweep_uses_it(warnings, tmp_path):
+    text = 'backhaul-delay = 5\nexperiment = "throughput"\n[[sweep]]\nloss = 0\n'
+    (tmp_path / "a.toml").write_text(text)
+    (tmp_path / "b.toml").write_text(f'{text}[[sweep]]\ntopology = "proxy"')
+    assert (warnings("sweep a.toml"), warnings("sweep b.toml")) == (["--backhaul-delay"], [])
+
+
+@pytest.mark.parametrize(
+    ("flag", "name", "good"),
+    [
+        ("trace-down", "trace", "0 1\n1 2\n"),
+        (
+            "topology",
+            "layout.py",
+            "from mininet.topo import Topo\nclass T(Topo):\n def build(self):\n"
+            "  self.addLink(self.addHost('client'), self.addHost('origin'))",
+        ),
+    ],
+)
+def test_a_later_run_reads_a_file_again(warnings, tmp_path, flag, name, good):
+    (tmp_path / name).write_text(good)
+    warnings(f"run throughput --{flag} {name}")
+    (tmp_path / name).write_text("spoilt")
+    with pytest.raises(BadInput, match=name):
+        warnings(f"run throughput --{flag} {name}")
+
+
+def test_a_declared_program_goes_with_its_run(tmp_path):
+    text = 'client.mine.argv = ["true"]\n[[sweep]]\nexperiment = "throughput"\nclient = "mine"'
+    (tmp_path / "a.toml").write_text(text)
+    with pytest.raises(BadInput, match="--runs"):
+        sweep(tmp_path / "a.toml", runs=0)
+    assert "mine" not in CLIENTS

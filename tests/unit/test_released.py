@@ -1,0 +1,106 @@
+"""What earlier releases offered and stored. tests/released/ has their names and their results."""
+
+import csv
+import functools
+import importlib
+import inspect
+import shutil
+import sqlite3
+import subprocess
+import sys
+from collections import Counter
+
+import pytest
+
+import quiclab
+from cli.main import dispatch
+from quiclab import components
+from quiclab.errors import BadInput
+
+RELEASED = components.ROOT / "tests" / "released"
+# A line for each module: its path, then its names, with their parameters if they can be called.
+MODULES = [line.split() for line in (RELEASED / "names-0.1.txt").read_text().splitlines()]
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return shutil.copytree(RELEASED / "format1", tmp_path / "format1")
+
+
+@pytest.mark.parametrize("line", MODULES, ids=lambda line: line[0])
+def test_each_name_is_still_there_and_takes_its_arguments(line):
+    module = importlib.import_module(line[0])
+    for entry in line[1:]:
+        name, is_called, parameters = entry.removesuffix(")").partition("(")
+        found = functools.reduce(getattr, name.split("."), module)
+        if is_called:
+            positional, _, keywords = (e.strip(",") for e in parameters.partition("*"))
+            positional, keywords = (
+                list(filter(None, e.split(","))) for e in (positional, keywords)
+            )
+            signature = inspect.signature(found)
+            own = [None] if next(iter(signature.parameters), "") == "self" else []
+            bound = signature.bind(*own, *positional, **dict.fromkeys(keywords))
+            assert [bound.arguments.get(each) for each in positional] == positional, entry
+
+
+@pytest.mark.parametrize(
+    "path", ["experiments.campaigns.settings", "testbed.gauges", "analysis.tables"]
+)
+def test_an_old_path_works_as_a_scripts_first_import(path):
+    subprocess.run([sys.executable, "-B", "-c", f"import {path}"], cwd=components.ROOT, check=True)
+
+
+def test_a_format_1_folder_opens_whole(folder):
+    def table():
+        with (folder / "trials.csv").open() as file:
+            return list(csv.DictReader(file))
+
+    written, stored = table(), (folder / "results.sqlite").read_bytes()
+    assert dispatch(["report", str(folder)]) == 0
+    assert [{key: row[key] for key in written[0]} for row in table()] == written
+    assert (folder / "results.sqlite").read_bytes() == stored
+    assert {"page_load-filmstrip.png", "migration-progress.png"} <= {
+        path.name for path in (folder / "figures").iterdir()
+    }
+
+    loaded, store = quiclab.load(folder), sqlite3.connect(folder / "results.sqlite")
+    assert Counter(loaded.trials.status) == {"ok": 12, "unsupported": 1}
+    for view, read in ("series_points", loaded.series), ("attachment_rows", loaded.rows):
+        counts = store.execute(f"SELECT trial, name, count(*) FROM {view} GROUP BY 1, 2").fetchall()
+        assert counts
+        assert [(trial, name, len(read(trial, name))) for trial, name, _ in counts] == counts
+
+
+def test_load_names_what_is_not_there(folder):
+    loaded = quiclab.load(folder)
+    with pytest.raises(BadInput, match="did you mean received"):
+        loaded.series(loaded.trials.trial[0], "recieved")
+    with pytest.raises(BadInput, match="has no trial"):
+        loaded.rows("x", "requests")
+    with pytest.raises(BadInput, match=r"has no results\.sqlite"):
+        quiclab.load(folder.parent)
+
+
+@pytest.mark.parametrize("first", ["import analysis, experiments", ""])
+def test_a_users_own_modules_may_have_the_names_of_ours(folder, first):
+    for name in ("analysis", "experiments"):
+        (folder / f"{name}.py").write_text("WHOSE = 'mine'")
+    script = f"""
+import sys; sys.path.append({str(components.ROOT)!r})
+{first}
+import quiclab
+count = len(quiclab.load('.').trials)
+import analysis, experiments
+print(count, analysis.WHOSE, experiments.WHOSE, len(quiclab.load('.').trials))
+"""
+    said = subprocess.check_output([sys.executable, "-B", "-c", script], cwd=folder, text=True)
+    assert said.split() == ["13", "mine", "mine", "13"]
+
+
+def test_no_folder_has_over_15_source_files():
+    endings = {".py", ".sh", ".mjs", ".js", ".c", ".h", ".rs"}
+    parts = [*importlib.import_module("quiclab.packages").PARTS, "tests", "benchmarks"]
+    files = (path for part in parts for path in (components.ROOT / part).rglob("*"))
+    counts = Counter(path.parent for path in files if path.suffix in endings)
+    assert [folder for folder, count in counts.items() if count > 15] == []
