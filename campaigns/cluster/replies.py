@@ -2,7 +2,6 @@
 
 import base64
 import json
-import pickle
 import sys
 import threading
 from collections.abc import Iterator
@@ -51,7 +50,8 @@ def _refuse_classes(event: str, arguments: tuple[str, ...]) -> None:
         event == "pickle.find_class" and _trusting and threading.get_ident() not in _trusting
     )
     if is_foreign and arguments != ("builtins", "bytes"):
-        raise pickle.UnpicklingError(f"a worker sent a {'.'.join(arguments)}")
+        # As for a class that is missing, which Dask survives.
+        raise AttributeError(f"a worker sent a {'.'.join(arguments)}")
 
 
 @cache

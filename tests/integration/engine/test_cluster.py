@@ -102,7 +102,9 @@ def answer(): {way} Answer()
         exec(source, made := {"__name__": "__main__"})
         with connect(Access.of("127.0.0.1", None), [], Options(), may_install=False) as cluster:
             future = cluster.client.submit(made["answer"])
+            deadline = time.monotonic() + 30
             while not future.done():
+                assert time.monotonic() < deadline
                 time.sleep(0.05)
             with pytest.raises(LabError):
                 cluster.fetch(future)
