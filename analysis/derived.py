@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
+from analysis.explain.causes import cause_of_budget
 from analysis.explain.counters import Cause, cause_of
 from analysis.scores import score_v6
 from quiclab.engine.store import Store, StoredCell, StoredTrial
@@ -37,14 +38,18 @@ def read_trials(store: Store, cell: StoredCell) -> list[StoredTrial]:
             _add_audit(known.audit, evidence)
             if "quirks" in evidence:
                 known.quirks[cell.id] = evidence["quirks"]
-            is_download = "bodies" in evidence
-            series = store.series(trial.trial, "link ", "queue delay") if is_download else {}
-            known.causes[trial.trial] = (
-                cause_of(series, evidence, trial.metrics) if is_download else None
-            )
+            known.causes[trial.trial] = _cause(store, trial, evidence)
         if cause := known.causes[trial.trial]:
             trial.metrics["limited_by"] = cause.name
     return trials
+
+
+def _cause(store: Store, trial: StoredTrial, evidence: dict[str, Any]) -> Cause | None:
+    if "bodies" not in evidence:  # it is no download
+        return None
+    if "packets" in evidence:
+        return cause_of_budget(evidence, trial.metrics)
+    return cause_of(store.series(trial.trial, "link ", "queue delay"), evidence, trial.metrics)
 
 
 def _add_audit(sums: Counter[str], evidence: dict[str, Any]) -> None:

@@ -9,6 +9,7 @@ from analysis.export import trials_frame
 from campaigns import settings, sweep_file
 from campaigns.campaign import Campaign
 from campaigns.catalogue import find
+from campaigns.explaining import explained
 from quiclab import per_run
 from quiclab.engine.scheduler import Observer
 from quiclab.engine.store import Store
@@ -28,7 +29,7 @@ def run(
     **flags: object,
 ) -> "pandas.DataFrame":
     """Like `quiclab run`. Returns the folder's trials; `attrs["folder"]` says where they are."""
-    found = find(experiment) if isinstance(experiment, str) else experiment
+    found = find(experiment) if isinstance(experiment, str) else explained(experiment)
     texts = as_texts(flags)
     request = settings.request(found, texts, tuple(map(as_texts, exclude)))
     campaign = Campaign(found.name, [request], settings.run_settings(texts))

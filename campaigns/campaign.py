@@ -1,8 +1,10 @@
 """A plan from start to finish: install what it needs, fill its folder, write its report."""
 
 import datetime
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -24,9 +26,15 @@ from testbed.machine import check_named_programs, choose_link
 class Campaign:
     """Making one checks the input and touches nothing."""
 
-    def __init__(self, name: str, requests: Sequence[Request], settings: RunSettings) -> None:
+    def __init__(
+        self,
+        name: str,
+        requests: Sequence[Request],
+        settings: RunSettings,
+        plan: Sequence[PlannedCell] = (),
+    ) -> None:
         self.settings, self._requests = settings, requests
-        self.plan = make_plan(requests, settings.options)
+        self.plan = list(plan) or make_plan(requests, settings.options)
         self.supported = [planned for planned in self.plan if not planned.unsupported]
         check_named_programs(settings.options, programs_of(self.supported))
         self.options = choose_link(settings.options, (each.cell for each in self.supported))
@@ -77,7 +85,8 @@ class Campaign:
 
     @contextmanager
     def _filling(self, store: Store, settings: Mapping[str, Any], command: str) -> Iterator[None]:
-        store.begin(settings, provenance.circumstances(command, self.settings.jobs), self.plan)
+        circumstances = provenance.circumstances(command, self.settings.jobs)
+        store.begin(settings, circumstances | {"made_with": self._made_with()}, self.plan)
         if self.settings.retries_invalid:
             store.reopen_invalid(planned.id for planned in self.supported)
         try:
@@ -87,6 +96,20 @@ class Campaign:
                 write_trials_csv(store)
             raise
         write_trials_csv(store)
+
+    def _made_with(self) -> dict[str, Any]:
+        """The user's own files and programs, which `rerun` needs again."""
+        options, experiments = self.options, {e.experiment.name: e.experiment for e in self.plan}
+        made = {
+            "sources": {name: each.source for name, each in experiments.items() if each.source},
+            "programs": dict(options.programs),
+            "declared": list(map(asdict, options.declared)),
+        }
+        values = {
+            value for each in self.supported for value in each.values if isinstance(value, str)
+        }
+        has_paths = any(os.path.exists(each) for each in values)  # noqa: PTH110 (never raises)
+        return made | {"folder": str(Path.cwd())} if has_paths else made
 
     def report(self) -> Results:
         # Imported only now: plotting libraries take seconds to load, and make every fork dearer.

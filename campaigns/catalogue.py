@@ -7,6 +7,7 @@ import sys
 import traceback
 from pathlib import Path
 
+from campaigns.explaining import explained
 from experiments import NAMES
 from quiclab import components
 from quiclab.errors import BadInput, suggest
@@ -19,13 +20,13 @@ def find(name: str, base: Path = Path()) -> Experiment:
         if word not in NAMES:
             raise BadInput(f"no experiment is called {name}; {suggest(word, NAMES)}")
         experiment: Experiment = importlib.import_module(f"experiments.{word}").EXPERIMENT
-        return experiment
+        return explained(experiment)
     path = (base / name).resolve()
     if not path.is_file():
         raise BadInput(f"{base / name}: no such file")
     if path.parent == components.ROOT / "experiments" and path.stem in NAMES:
         return find(path.stem)
-    return _load(path)
+    return explained(_load(path))
 
 
 def _load(path: Path) -> Experiment:

@@ -94,7 +94,9 @@ PER_RUN = {
     "link": Setting(
         units.choice(("auto", "netem", "userspace")), "auto|netem|userspace", "link back end (auto)"
     ),
-    "capture": Setting(_captures, "pcap,qlog", "extra evidence to keep with each trial"),
+    "capture": Setting(
+        _captures, "pcap,qlog", "keep each trial's packets; both if you name none", "pcap,qlog"
+    ),
     "program": Setting(
         _programs, "NAME=PATH", "a binary of your own, such as envoy=/usr/bin/envoy"
     ),

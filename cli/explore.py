@@ -4,9 +4,10 @@ import shlex
 from collections.abc import Callable, Mapping, Sequence
 
 from campaigns import settings
+from campaigns.explaining import read_record
 from cli.flags import Parser
 from quiclab.engine import folder
-from quiclab.engine.lane import KEPT, in_lane, require_root
+from quiclab.engine.lane import KEPT, end_processes, in_lane, require_root
 from quiclab.errors import BadInput, Unsupported
 from quiclab.trial import Trial
 from testbed import machine, planning, user_files
@@ -74,10 +75,13 @@ def _in_lab(texts: Mapping[str, str], no_setup: bool, work: Callable[[Trial], in
     machine.warn_of_rates(options, [cell])
 
     def work_and_keep() -> int:
+        trial = Trial("interactive", cell, 1, options.seed, options)
         try:
-            return work(Trial("interactive", cell, 1, options.seed, options))
+            return work(trial)
         finally:
             if chosen.out:
+                end_processes()
+                read_record(trial)
                 folder.keep_files(KEPT, chosen.out)
 
     return in_lane(work_and_keep, foreground=True)

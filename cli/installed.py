@@ -12,7 +12,15 @@ from quiclab.errors import exit_status
 from quiclab.packages import PARTS as PARTS
 from quiclab.packages import installed_copy
 
-_WITHOUT_THE_LAB = ("report", "export", "compare", "completion", "certificates", "doctor")
+_WITHOUT_THE_LAB = (
+    "report",
+    "explain",
+    "export",
+    "compare",
+    "completion",
+    "certificates",
+    "doctor",
+)
 
 
 def _hand_over() -> int:

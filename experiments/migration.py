@@ -36,9 +36,10 @@ EXPERIMENT = Experiment(
     figures=[
         Figure("time", "Download time by client and case", "points", y="time_s", x="handover"),
         factors.PROGRESS_FIGURE,
+        Figure("path", "Time without a path", "points", y="path_s", x="handover"),
         Figure("stall", "The longest gap in data", "points", y="stall_s", x="handover"),
     ],
-    table=["stall_s", "connections", "refetched_bytes", "outage_s", "restart_s"],
+    table=["path_s", "connections", "stall_s", "refetched_bytes", "outage_s", "restart_s"],
     check=migration.check_handover,
     programs=planning.download_programs,
     cost=planning.download_cost,

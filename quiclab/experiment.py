@@ -193,6 +193,8 @@ class Experiment:
     prepare: Callable[[Cell], Mapping[str, str]] = field(default=lambda cell: {})
     # What a trial takes on purpose, on top of its time limit. The watchdog allows for it.
     lasts_s: Callable[[Cell], float] = field(default=lambda cell: cell.get("duration_s") or 0)
+    # Runs in the lane once the trial has its status and its programs have ended.
+    afterwards: Callable[[Trial], None] = field(default=lambda trial: None)
 
     def __post_init__(self) -> None:
         columns = [*FIXED_COLUMNS, *CLOSING_COLUMNS]

@@ -39,6 +39,7 @@ class PlannedCell:
     runs: int
     precision_pct: float | None
     unsupported: str | None = None
+    first_run: int = 1
 
     @property
     def cell(self) -> Cell:

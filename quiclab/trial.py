@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
+from quiclab.record import PacketRecord
+
 Value = str | int | float | bool | None
 Cell = Mapping[str, Any]  # a value for each factor, by column name
 
@@ -70,6 +72,9 @@ class Trial:
     # Called when set-up is over, so that the scheduler can start setting up the next trial.
     begin: Callable[[], object] = field(default=lambda: None)
     unproven: int = 0  # measurements that have begun, and whose checks have not all passed
+    # Set by the lab, and read in the lane once its programs have ended:
+    packets: Callable[[], PacketRecord] | None = None
+    timed: tuple[float, float] | None = None  # the start and the end, on the monotonic clock
 
     def record(self, **metrics: Value) -> None:
         for column, value in metrics.items():

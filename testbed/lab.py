@@ -18,6 +18,7 @@ from quiclab.engine.lane import SCRATCH
 from quiclab.errors import LabError, suggest
 from quiclab.process import Command, Process, Word, folder_for
 from quiclab.programs import Program
+from quiclab.record import PacketRecord
 from quiclab.trial import Options, Trial
 from testbed.instruments.quota import Quota
 from testbed.network.layout import Network
@@ -26,12 +27,13 @@ from testbed.scenario import Scenario
 from topologies.nodes import open_sockets as open_sockets
 
 _LOG_DELAY_S = 0.3
+_KEYS = SCRATCH / "tls.keys"
 
 Watched = TypeVar("Watched")  # anything with a `fileno`
 
 
 class Lab:
-    """Its lane removes it. Leaving the `with` block only lets captures finish their files."""
+    """Its lane removes it. Leaving the `with` block only lets the servers write their qlog."""
 
     def __init__(
         self, trial: Trial, *, serve_origin: bool = True, qlog_totals: bool = False, **content: Any
@@ -42,6 +44,9 @@ class Lab:
         self.has_qlog = qlog_totals or self._keeps_qlog
         self.scenario = Scenario.of(trial.cell)
         self.network = Network(self.scenario, trial, self._content.addresses)
+        _KEYS.touch()
+        _KEYS.chmod(0o666)
+        trial.packets = self._record
         names = {
             name: at for name, at in self.network.addresses.items() if not name.startswith("client")
         }
@@ -60,7 +65,6 @@ class Lab:
         )
         for name, process in self.servers.items():
             process.wait_until(functools.partial(self._is_ready, name))
-        self._capture = self._start_capture() if "pcap" in trial.options.capture else None
 
     def __enter__(self) -> Self:
         return self
@@ -68,8 +72,6 @@ class Lab:
     def __exit__(self, *_: object) -> None:
         if self._keeps_qlog:
             self.stop_servers()
-        if self._capture:
-            self._capture.stop(signal.SIGTERM)
 
     @property
     def processes(self) -> list[Process]:
@@ -154,10 +156,9 @@ class Lab:
         return Process(name, command, self.network.hosts[host].network, descriptors)
 
     def capture_environment(self, host: str, name: str) -> dict[str, str]:
-        """A host's programs share one key file, since its capture holds all their connections."""
-        capture, folder = self.trial.options.capture, folder_for(name)
-        keys = {"SSLKEYLOGFILE": str(folder_for(host) / "tls.keys")} if "pcap" in capture else {}
-        return keys | ({"QLOGDIR": str(folder)} if "qlog" in capture else {})
+        """The clients' keys are enough to read the record, so no server has to help."""
+        keys = {"SSLKEYLOGFILE": str(_KEYS)} if host.startswith("client") else {}
+        return keys | ({"QLOGDIR": str(folder_for(name))} if self._keeps_qlog else {})
 
     def binary(self, program: Program) -> Path:
         return reachable(program, self.trial.options)
@@ -181,17 +182,10 @@ class Lab:
         wanted = {"UDP" if each == "h3" else "TCP" for each in self._adapters[name].protocols}
         return wanted <= sockets and self.servers[name].is_asleep()
 
-    def _start_capture(self) -> Process:
-        # Through a descriptor of ours, since tcpdump gives up root before it opens a file.
-        file = os.open(folder_for("client") / "packets.pcap", os.O_WRONLY | os.O_CREAT, 0o644)
-        # No larger than it must be: while the kernel clears it, other lanes' packets come late.
-        buffer_kib = min(max(round(200 * (self.scenario.down.rate_mbit or 100)), 2048), 16384)
-        argv = ["tcpdump", "-i", "any", "-n", "--immediate-mode", "-s", "2048"]
-        command = Command([*argv, "-B", buffer_kib, "-w", "-"], root=True)
-        capture = Process("tcpdump", command, self.network.client.network, {1: file})
-        os.close(file)
-        capture.wait_until(lambda: any("listening on" in line for line in capture.last_lines(3)))
-        return capture
+    def _record(self) -> PacketRecord:
+        keys = _KEYS.read_text(errors="replace")
+        records, clients = self.network.records(), self.network.client_addresses
+        return PacketRecord(records, keys, len(self.scenario.hops), clients)
 
 
 def reachable(program: Program, options: Options) -> Path:

@@ -34,6 +34,7 @@ class Span:
         self.probe = Probe(lab.network, files)
         self.clients: list[Process] = []  # which are ended with the span, if they still run
         self.started_at = 0.0  # what times count from, on the monotonic clock
+        self._is_closed = False
         followed = self.probe if follows_sender else None
         self._audit = Audit(lab.trial, lab.network, followed, lab.quota(), has_browser=has_browser)
 
@@ -73,6 +74,8 @@ class Span:
 
     def close(self) -> None:
         """Ends the audit. Call it at the last byte, while the client's threads are still there."""
+        if self.started_at and not self._is_closed:
+            self.lab.trial.timed, self._is_closed = (self.started_at, time.monotonic()), True
         self._audit.close()
 
     def left_s(self, at_s: float) -> float:

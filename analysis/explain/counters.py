@@ -1,4 +1,4 @@
-"""What limited a download, from what was observed. docs/causes.md explains the rules.
+"""What limited a download in a folder of quiclab 0.1, which has link counters and no packets.
 
 Nothing here reads a cell's factors: a configuration's name is no evidence.
 """
@@ -14,8 +14,8 @@ from quiclab.units import FRAME_BYTES
 
 LEAST_SHARE = 0.5  # of the time, for a cause to be named
 _FIRST_WINDOW_BYTES = 12_000
-_RENO_FRAMES = 1.22  # over the root of the loss rate, Reno's mean window (Mathis et al.)
-_TOO_FAST = 3.0  # times that, and a sender is not obeying its losses
+RENO_FRAMES = 1.22  # over the root of the loss rate, Reno's mean window (Mathis et al.)
+TOO_FAST = 3.0  # times that, and a sender is not obeying its losses
 
 Points = Sequence[Sequence[float]]
 
@@ -146,7 +146,7 @@ def _cpu_reason(evidence: Mapping[str, Any], span_s: float) -> str | None:
 
 def _reno_bytes(link: _Link) -> float:
     return (
-        _RENO_FRAMES / math.sqrt(link.loss / link.burst) * FRAME_BYTES if link.losses else math.inf
+        RENO_FRAMES / math.sqrt(link.loss / link.burst) * FRAME_BYTES if link.losses else math.inf
     )
 
 
@@ -156,8 +156,8 @@ def _ignores_loss(link: _Link, flight: float, metrics: Mapping[str, Any]) -> boo
     lost = link.total("link lost") / link.burst
     if not is_loss_based or lost < 30 or metrics.get("connections", 1) > 1:
         return False
-    expected = _RENO_FRAMES / math.sqrt(lost / (lost + link.total("link frames"))) * FRAME_BYTES
-    return flight > _TOO_FAST * expected and link.loss >= 0.005
+    expected = RENO_FRAMES / math.sqrt(lost / (lost + link.total("link frames"))) * FRAME_BYTES
+    return flight > TOO_FAST * expected and link.loss >= 0.005
 
 
 def _window_reason(
@@ -196,7 +196,7 @@ def _window_reason(
         abs(each - typical) <= 0.2 * typical for each in ranked
     ) >= 0.7 * len(ranked)
     is_bounded = ranked[len(ranked) * 9 // 10] <= 1.8 * typical
-    is_beyond_loss = flight > _TOO_FAST * _reno_bytes(link)
+    is_beyond_loss = flight > TOO_FAST * _reno_bytes(link)
     if (link.losses < 3 and is_level and flight > 3 * FRAME_BYTES) or (
         is_beyond_loss and is_bounded
     ):

@@ -50,7 +50,7 @@ def caveats(experiment: ExperimentResult) -> list[str]:
             f"In {counted(mixed, 'pair')} the two sides were held back by different things "
             "(limited_by), so the ratio compares those and not only the protocols."
         )
-    if heedless := [cell for cell in experiment.measured if cell.ignores_loss]:
+    if heedless := [cell for cell in experiment.measured if cell.ignores_loss and _has_loss(cell)]:
         example = describe(heedless[0].factors, experiment.columns or ["protocol"])
         found.append(
             f"In {counted(len(heedless), 'cell')} the sender kept over three times as much in "
@@ -116,9 +116,13 @@ def _resends_late(cell: CellResult) -> bool:
     factors = cell.factors
     has_quirk = "resends_late" in cell.quirks
     is_read_early = "site" in factors or "player" in factors or (factors.get("streams") or 1) > 1
-    own_pct = factors.get("loss_down_pct")
-    has_loss = bool(factors.get("loss_pct") if own_pct is None else own_pct)
-    return factors.get("protocol") == "h3" and has_quirk and is_read_early and has_loss
+    return factors.get("protocol") == "h3" and has_quirk and is_read_early and _has_loss(cell)
+
+
+def _has_loss(cell: CellResult) -> bool:
+    """At random, and towards the client."""
+    own_pct = cell.factors.get("loss_down_pct")
+    return bool(cell.factors.get("loss_pct") if own_pct is None else own_pct)
 
 
 def _peaks_above_the_link(cell: CellResult) -> bool:

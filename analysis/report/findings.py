@@ -4,6 +4,7 @@ import math
 from collections import Counter
 
 from analysis.labels import describe, format_interval, format_number
+from analysis.report.differences import MoveCost, move_costs, of_pair, seconds
 from analysis.results import CellResult, ExperimentResult
 from analysis.stats.medians import CONFIDENCE, is_assumption_free, runs_needed
 from analysis.stats.pairs import Pair, corrected_pairs, pair_name, side
@@ -17,10 +18,23 @@ _LIMITS = {
     "loss": "loss",
     "flow_control": "flow control",
     "cpu": "the CPU",
+    "reordering": "reordering",
+    "recovery": "resend timers",
+    "program": "a program",
 }
 
 
 def findings(experiment: ExperimentResult) -> list[str]:
+    return [*map(_move, move_costs(experiment)[:_MOST_SENTENCES]), *_comparisons(experiment)]
+
+
+def _move(cost: MoveCost) -> str:
+    text = f"Moving {'cost' if cost.extra_s > 0 else 'saved'} {cost.name} {seconds(cost.extra_s)}"
+    doubt = "" if cost.pair.is_clear else ", which is no clear difference"
+    return f"{text}{doubt}: {cost.parts}." if cost.parts else f"{text}{doubt}."
+
+
+def _comparisons(experiment: ExperimentResult) -> list[str]:
     pairs = [each for metric in experiment.compared for each in corrected_pairs(experiment, metric)]
     if not pairs:
         return _medians(experiment)
@@ -67,6 +81,8 @@ def _sentence(experiment: ExperimentResult, pair: Pair) -> str:
         f"{_ahead(experiment, pair)} {verb}: {pair.metric} is {over} for {newer} and {under} "
         f"for {older}, a ratio of {format_number(pair.ratio.value or 0)} ({low} to {high})."
     )
+    if split := of_pair(experiment, pair):
+        text += f" {split}"
     limits = [_LIMITS.get(cell.usual("limited_by") or "") for cell in (pair.newer, pair.older)]
     if limits[0] and limits[0] == limits[1]:
         text += f" Both were limited by {limits[0]}."

@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 
+from analysis.explain.columns import BUDGET
 from analysis.labels import (
     describe,
     format_interval,
@@ -11,6 +12,7 @@ from analysis.labels import (
     name_of,
     unit_of,
 )
+from analysis.report.differences import median_budget, move_costs, of_pairs
 from analysis.results import CellResult, ExperimentResult
 from analysis.scores import score_v6
 from analysis.stats.medians import LEAST_RUNS, Summary
@@ -143,9 +145,31 @@ def averaged_scores(experiment: ExperimentResult) -> Table:
     return Table("Lighthouse 6's score of each cell's mean metrics", headings, rows)
 
 
+def moves(experiment: ExperimentResult) -> Table:
+    rows = [
+        [each.name, f"{each.extra_s:+.2f} s", each.parts or "-"] for each in move_costs(experiment)
+    ]
+    return Table("what the move cost, in the median", ["client", "cost", "of which"], rows)
+
+
+def splits(experiment: ExperimentResult) -> Table:
+    rows = [[where or "-", sentence] for where, sentence in of_pairs(experiment)]
+    return Table("where the pairs' medians differ", ["conditions", "difference"], rows)
+
+
+def budgets(experiment: ExperimentResult) -> Table:
+    rows = [
+        [describe(cell.factors, experiment.columns) or "-", *(f"{e:.3f}" for e in spent.values())]
+        for cell in experiment.measured
+        if (spent := median_budget(cell))
+    ]
+    return Table("seconds of each cell's median, by reason", ["cell", *map(name_of, BUDGET)], rows)
+
+
 def all_of(experiment: ExperimentResult, *, brief: bool = False) -> list[Table]:
     ratios = [pairs(experiment, metric) for metric in experiment.compared]
-    found = [cells(experiment, brief=brief), *ratios, averaged_scores(experiment)]
+    found = [moves(experiment), cells(experiment, brief=brief), *ratios, splits(experiment)]
+    found += [averaged_scores(experiment), *([] if brief else [budgets(experiment)])]
     return [table for table in (*found, problems(experiment)) if table.rows]
 
 

@@ -58,6 +58,27 @@ class Attempt:
 def _perform(experiment: Experiment, trial: Trial, folder: Path) -> Outcome:
     outcome = trial.outcome
     try:
+        _judge(experiment, trial)
+        end_processes()
+        experiment.afterwards(trial)
+    finally:
+        end_processes()
+        remove_folder(folder)  # an earlier try's
+        keep_files(KEPT, folder)
+
+    _check_metrics(experiment, outcome)
+    if outcome.status is not Status.OK:
+        # Numbers without evidence stay out of the columns, where they would pass for results.
+        outcome.evidence["unverified_metrics"], outcome.metrics = outcome.metrics, {}
+    for metric in experiment.metrics if outcome.timed_out else ():
+        if metric.ends_trial or metric.column == "time_s":
+            outcome.metrics[metric.column] = trial.options.timeout_s
+    return outcome
+
+
+def _judge(experiment: Experiment, trial: Trial) -> None:
+    outcome = trial.outcome
+    try:
         experiment.trial(trial)
         if trial.unproven:
             raise TrialFailed("the trial went on after a measurement that did not pass its checks")
@@ -69,24 +90,12 @@ def _perform(experiment: Experiment, trial: Trial, folder: Path) -> Outcome:
     except Misplanned as reason:
         outcome.status, outcome.reason = Status.INVALID, str(reason)
         outcome.is_final = not trial.disturbances
-    finally:
-        end_processes()
-        remove_folder(folder)  # an earlier try's
-        keep_files(KEPT, folder)
 
     if trial.disturbances:
         # The failure, if any, may be the lab's doing too.
         also = [f"and then {outcome.reason}"] if outcome.reason else []
         outcome.status, outcome.reason = Status.INVALID, "; ".join(trial.disturbances + also)
         outcome.timed_out = False
-    _check_metrics(experiment, outcome)
-    if outcome.status is not Status.OK:
-        # Numbers without evidence stay out of the columns, where they would pass for results.
-        outcome.evidence["unverified_metrics"], outcome.metrics = outcome.metrics, {}
-    for metric in experiment.metrics if outcome.timed_out else ():
-        if metric.ends_trial or metric.column == "time_s":
-            outcome.metrics[metric.column] = trial.options.timeout_s
-    return outcome
 
 
 def _check_metrics(experiment: Experiment, outcome: Outcome) -> None:

@@ -80,7 +80,7 @@ class Scheduler:
         self._store.add(
             (planned.id, trial(planned, run), 0)
             for planned in cells
-            for run in _missing_runs(planned.runs, self._store.trials(planned.id))
+            for run in _missing_runs(planned, planned.runs, self._store.trials(planned.id))
         )
 
     def _next_jobs(self, planned: PlannedCell, trials: Sequence[StoredTrial]) -> list[Job]:
@@ -88,9 +88,9 @@ class Scheduler:
         target = planned.runs
         if planned.precision_pct is not None:
             target = min(max(FIRST_RUNS, len(trials)), planned.runs)
-            if not _missing_runs(target, trials) and not self._is_precise(planned, trials):
+            if not _missing_runs(planned, target, trials) and not self._is_precise(planned, trials):
                 target = min(target + 1, planned.runs)
-        jobs = [Job(planned, run) for run in _missing_runs(target, trials)]
+        jobs = [Job(planned, run) for run in _missing_runs(planned, target, trials)]
         self._unfinished[planned.id] += len(jobs)
         return jobs
 
@@ -143,6 +143,6 @@ class Scheduler:
         self._observer.finished(planned, trial, left)
 
 
-def _missing_runs(target: int, trials: Sequence[StoredTrial]) -> list[int]:
+def _missing_runs(planned: PlannedCell, target: int, trials: Sequence[StoredTrial]) -> list[int]:
     done = {trial.run for trial in trials}
-    return [run for run in range(1, target + 1) if run not in done]
+    return [run for run in range(planned.first_run, planned.first_run + target) if run not in done]

@@ -262,6 +262,10 @@ class Store:
     def invocations(self) -> list[dict[str, Any]]:
         return [json.loads(text) for (text,) in self._rows("SELECT provenance FROM invocations")]
 
+    def invocation_of(self, trial: str) -> dict[str, Any]:
+        query = "SELECT provenance FROM invocations JOIN trials ON invocation = id WHERE trial = ?"
+        return next((dict(json.loads(text)) for (text,) in self._rows(query, trial)), {})
+
     def experiments(self) -> dict[str, Any]:
         rows = self._rows("SELECT * FROM experiments ORDER BY rowid")
         return {name: json.loads(description) for name, description in rows}

@@ -9,6 +9,7 @@ from typing import Any
 
 from quiclab.engine.admission import cores
 from quiclab.process import Priority
+from quiclab.record import MOST_FRAMES
 from quiclab.trial import Cost, Trial
 from testbed.instruments.probe import Probe
 from testbed.instruments.quota import Quota
@@ -46,6 +47,8 @@ WAKEUP_S = 0.0001
 OWN_WAIT = Limit(0.5, 0.03)
 UNWATCHED_S = Limit(0.05, 0.003)  # from the first packet until the client has its priority
 STEAL_S = Limit(0.05, 0.02)  # per core; the kernel counts it in hundredths of a second
+
+_RECORD_BYTES = 6000  # of memory for each frame, while the packet record is read
 
 
 def judge(audit: Mapping[str, Any]) -> list[str]:
@@ -143,16 +146,14 @@ class Audit:
             thread: now.less(self._opened.threads.get(thread))
             for thread, now in self._closed.threads.items()
         }
-        # The kernel stamps and holds a capture's packets, so its reader may wait without harm.
-        timed = [thread for thread in used if name_of(thread) != "tcpdump"]
-        waiter = max(timed, key=lambda each: used[each].wait_s - WAKEUP_S * used[each].wakeups)
+        waiter = max(used, key=lambda each: used[each].wait_s - WAKEUP_S * used[each].wakeups)
         busiest = max(used, key=lambda thread: used[thread].cpu_s)
         cpu_s = round(sum(thread.cpu_s for thread in used.values()), 4)
         others_s = (cpu_s - used[waiter].cpu_s) / cores()
         late = [link["late"] for link in links.values()]
         stray = self._stray_drops() - self._stray_before
         stray.update({name: link["stray"] for name, link in links.items()})
-        audit = {
+        audit: dict[str, Any] = {
             "span_s": round(span_s, 6),
             "unwatched_s": round(self._unwatched_s, 6),
             "packets": sum(link["sent"] for link in links.values()),
@@ -173,7 +174,10 @@ class Audit:
         }
         self._trial.note(audit=audit)
         self._trial.disturbances += judge(audit)
-        self._trial.outcome.cost = Cost(round(span_s, 4), cpu_s, 0.0, self._memory_bytes)
+        record_bytes = min(audit["packets"], MOST_FRAMES) * _RECORD_BYTES
+        self._trial.outcome.cost = Cost(
+            round(span_s, 4), cpu_s, 0.0, self._memory_bytes + record_bytes
+        )
 
     def _link_counters(self) -> dict[str, dict[str, Any]]:
         return {

@@ -12,6 +12,7 @@ from quiclab import components
 from quiclab.engine import linux
 from quiclab.engine.lane import SCRATCH
 from quiclab.process import SYSTEM_PATH, Priority, Process
+from quiclab.record import LinkRecord
 from quiclab.trial import Trial
 from testbed.scenario import Scenario
 from topologies import addresses, custom
@@ -135,6 +136,22 @@ class Network:
         return (
             [self.addresses[name] for name in beyond] + self.aliases if self.scenario.hops else []
         )
+
+    def records(self) -> list[LinkRecord]:
+        """Of its shaped links. Call it once, when they carry no more."""
+        records = []
+        for link in (each for each in self.mininet.links if each.backend):
+            changes = [*link.shape.up.schedule, *link.shape.down.schedule]
+            outages = {(e.at_s, e.at_s + e.value) for e in changes if e.setting == "outage"}
+            name, is_access = f"{link.intf1.node}-{link.intf2.node}", link in self.access_links
+            entries, is_cut = link.backend.record()
+            records.append(LinkRecord(name, is_access, entries, is_cut, sorted(outages)))
+        return records
+
+    @property
+    def client_addresses(self) -> frozenset[str]:
+        others = (at for name, at in self.addresses.items() if name.startswith("client"))
+        return frozenset([*self._addresses_of(self.client), *others])
 
     def targets_of(self, proxy: str) -> list[str]:
         """Where this proxy's tunnels lead."""

@@ -57,6 +57,7 @@ class _Downloading(Workload):
         sizes = enumerate(shares * self._settings.streams, 1)
         self.files = [self.lab.publish(f"file{number}.txt", size) for number, size in sizes]
         self._transfer = Transfer(self.lab, self.files, self._give_up_s, clients=connections)
+        self.trial.note(workload="download")
         self.has_browser = self._transfer.client.is_browser
 
     def run(self, span: Span) -> None:
@@ -69,9 +70,10 @@ class _Downloading(Workload):
         self._progress: list[Series] = [
             [(at - span.started_at, size) for at, size in body.progress] for body in bodies
         ]
+        points = max(300 // len(bodies), min(60, 1200 // len(bodies)))
         for number, series in enumerate(self._progress, 1):
             name = "received" if len(bodies) == 1 else f"received {number}"
-            self.trial.add_series(name, thin(series, max(300 // len(bodies), 60)))
+            self.trial.add_series(name, thin(series, points))
 
     def checks(self, span: Span) -> Checks:
         return Evidence(self._transfer).checks()
@@ -96,6 +98,7 @@ class _Downloading(Workload):
             connections=len(span.probe.connections),
             sender_cc=lab.scenario.sender_cc(settings.protocol),
         )
+        self.trial.note(last_byte_s=max(ends_s))
         refetched = sum(body.received - body.position for body in bodies)
         self.result = Download(self._progress, ends_s, refetched, self._transfer)
 

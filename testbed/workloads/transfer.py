@@ -37,6 +37,7 @@ class Transfer:
         self.attempts: list[Process] = []
         self.paths: list[str] = []  # that the latest attempt asked for
         self.offset = 0
+        self.repeated_bytes: list[int] = []  # that each restart asked for although they had come
         self.migrates = self.client.migrates or bool(lab.scenario.hops)  # a tunnel does it for any
         if lab.scenario.rebinds:  # which asks nothing of a QUIC client
             self.migrates = self.settings.protocol == "h3"
@@ -68,6 +69,8 @@ class Transfer:
         (body,) = self.probe.bodies
         kept = body.position if self.client.continues else 0
         self._complete = self.probe.after(body.received + body.file.size_bytes - kept)
+        self.repeated_bytes.append(body.position - kept)
+        self.trial.note(repeated_bytes=self.repeated_bytes)
         if not kept:
             body.rewind()
         self._launch(kept)

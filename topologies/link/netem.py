@@ -1,18 +1,23 @@
-"""The kernel's back end. Each direction passes two stages, both away from the sender:
+"""The kernel's back end. Each direction passes its stages away from the sender:
 
-    sender -> loss (netem), queue (tbf) -> serialisation, delay (netem) -> receiver
+    sender -> loss (netem) -> queue (tbf) -> serialisation, delay (netem) -> receiver
 
 One netem can't do it all: its limit also counts packets that are merely delayed, and never bytes.
 On the sender's own interface, TCP would see the queue and its drops at once, and QUIC would not.
+Each stage has an interface of its own, so that the packet record can tell which dropped a frame.
 """
 
 import json
+import math
 import socket
+from collections.abc import Sequence
 
 from quiclab.process import run
+from quiclab.record import Fate
 from quiclab.units import FRAME_BYTES
 from topologies.link.qdiscs import Qdisc, Qdiscs
 from topologies.link.shape import Counters, Direction, End, Shape
+from topologies.link.taps import Tap, follow
 from topologies.link.veth import connect
 from topologies.nodes import ip, tc
 
@@ -24,29 +29,45 @@ class Netem:
     def __init__(self, first: End, second: End, shape: Shape) -> None:
         # An interface's name has at most 15 characters, so the index stands in for the ends'.
         index = len(json.loads(run(["ip", "-json", "link"])))
-        near, far, inner_near, inner_far = names = [f"wire{index}{letter}" for letter in "abcd"]
-        connect(first, End(near, None))
-        connect(second, End(far, None))
-        connect(End(inner_near, None), End(inner_far, None))
-        self._stages = (inner_near, far), (inner_far, near)
+        self._shape = shape
+        # From the client's side, each frame leaves through the second of a pair in this row.
+        pairs = 3 if shape.up.loss_pct or shape.down.loss_pct else 2
+        row = [f"wire{index}{letter}" for letter in "abcdef"[: 2 * pairs]]
+        connect(first, End(row[0], None))
+        connect(second, End(row[-1], None))
+        for one, other in zip(row[1:-1:2], row[2:-1:2], strict=True):
+            connect(End(one, None), End(other, None))
+        self._stages = row[1::2], row[-2::-2]
 
         commands = []
-        for one, other in ((near, inner_near), (far, inner_far)):
+        for one, other in zip(row[::2], row[1::2], strict=True):
             commands += _redirect(one, other) + _redirect(other, one)
         for stages, direction in zip(self._stages, (shape.up, shape.down), strict=True):
-            commands += _shape(*stages, direction)
+            commands += _shape(stages, direction)
         tc(None, commands)
-        ip(None, [f"link set {name} up" for name in names])
-        self._indexes = {name: socket.if_nametoindex(name) for name in names}
+        ip(None, [f"link set {name} up" for name in row])
+        self._indexes = {name: socket.if_nametoindex(name) for name in row}
         self._qdiscs = Qdiscs()
+        self._taps = [Tap(name) for name in (row[0], *row[1::2])]
 
     def counters(self) -> tuple[Counters, Counters]:
         qdiscs = self._qdiscs.read()
-        up, down = (
-            _counters(qdiscs, self._indexes[entry], self._indexes[leaving])
-            for entry, leaving in self._stages
-        )
+        up, down = (_counters(qdiscs, [self._indexes[e] for e in each]) for each in self._stages)
         return up, down
+
+    def record(self) -> tuple[bytes, bool]:
+        """The entries of its packet record, and whether later frames are missing. Call it once."""
+        (first_up, first_down), *rest = (tap.read() for tap in self._taps)
+        ups, downs = [first_up, *(each[1] for each in rest)], [first_down, *(e[0] for e in rest)]
+        until_ns, entries = min(tap.full_at_ns for tap in self._taps), []
+        for copies, way, is_down in (
+            (ups, self._shape.up, False),
+            (downs[::-1], self._shape.down, True),
+        ):
+            queue = Fate.QUEUE if way.aqm == "droptail" else Fate.AQM
+            lacks = [Fate.STRAY, *[Fate.LOSS][: len(copies) - 3], queue, Fate.LINK_DOWN]
+            entries += follow(list(zip(copies, lacks, strict=True)), way, is_down, until_ns)
+        return b"".join(each for _, each in sorted(entries)), until_ns < math.inf
 
 
 def _redirect(source: str, target: str) -> list[str]:
@@ -65,10 +86,12 @@ def _loss_model(direction: Direction) -> str:
     return f"gemodel {leaving_pct * loss_pct / (100 - loss_pct):.8f}% {leaving_pct:.8f}%"
 
 
-def _shape(entry: str, leaving: str, direction: Direction) -> list[str]:
+def _shape(stages: Sequence[str], direction: Direction) -> list[str]:
+    *losing, entry, leaving = stages
     # Given any rate, netem detaches a packet from its socket, which ends TCP small queues' hold.
-    loss = f"loss {_loss_model(direction)} rate 1000gbit"
-    commands = [f"qdisc add dev {entry} root handle 1: netem limit {_NO_LIMIT} {loss}"]
+    plain = f"root handle 1: netem limit {_NO_LIMIT} rate 1000gbit"
+    commands = [f"qdisc add dev {each} {plain} loss {_loss_model(direction)}" for each in losing]
+    commands.append(f"qdisc add dev {entry} {plain}")
     wire = f"delay {direction.delay_ms * 1000:.0f}us"
     if direction.rate_mbit is not None:
         rate = f"rate {direction.rate_mbit * 1e6:.0f}bit"
@@ -92,12 +115,13 @@ def _shape(entry: str, leaving: str, direction: Direction) -> list[str]:
     return [*commands, f"qdisc add dev {leaving} root netem limit {_NO_LIMIT} {wire}"]
 
 
-def _counters(qdiscs: dict[tuple[int, str], Qdisc], entry: int, leaving: int) -> Counters:
+def _counters(qdiscs: dict[tuple[int, str], Qdisc], stages: Sequence[int]) -> Counters:
+    *losing, entry, leaving = stages
     queue, wire = qdiscs.get((entry, "tbf"), Qdisc()), qdiscs[leaving, "netem"]
     return Counters(
         sent=wire.packets,
         sent_bytes=wire.bytes,
-        lost=qdiscs[entry, "netem"].drops - queue.drops,  # a qdisc counts its child's drops too
+        lost=sum(qdiscs[each, "netem"].drops for each in losing),
         dropped=queue.drops,
         late=None,
         stray=wire.drops,

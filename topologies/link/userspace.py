@@ -18,6 +18,8 @@ from quiclab.engine import linux
 from quiclab.errors import LabError
 from quiclab.process import PATIENCE_S, Command, Priority, Process
 from quiclab.programs import Program
+from quiclab.record import ENTRY, MOST_FRAMES
+from quiclab.units import FRAME_BYTES
 from topologies.link.capacity import memory_file
 from topologies.link.schedule import conditions
 from topologies.link.shape import AQMS, Counters, End, Shape
@@ -28,6 +30,7 @@ _TUNSETIFF = 0x400454CA
 _TAP_WITHOUT_HEADER = 0x0002 | 0x1000
 _SIOCSIFTXQLEN = 0x8943
 _RING_FRAMES = 20_000  # a sender's burst waits here until the emulator has read it
+_RECORD_HEAD = struct.Struct("=QQ")  # the bytes of entries that follow, and whether it is cut
 
 
 class Emulator:
@@ -36,18 +39,22 @@ class Emulator:
         ours, theirs = socket.socketpair()
         self._control = ours.makefile("rwb", buffering=0)
         seeds = random.Random(f"{shape.seed} {first.interface}")
-        words, files = command_line(shape, taps, clock(), seeds)
+        self._record = new_record()
+        words, files = command_line(shape, taps, clock(), seeds, self._record)
         wiring = {0: theirs.fileno(), 1: theirs.fileno(), **{each: each for each in files}}
         self.process = Process("link", Command([EMULATOR.path(), *words]), descriptors=wiring)
         self.process.prioritise(Priority.LINK)
         theirs.close()
-        for file in set(files) - {clock()}:
+        for file in set(files) - {clock(), self._record}:
             os.close(file)
         self._lock = threading.Lock()
         self.counters()  # its answer shows that it runs
 
     def counters(self) -> tuple[Counters, Counters]:
         return self._ask(b"?")
+
+    def record(self) -> tuple[bytes, bool]:
+        return read_record(self._record)
 
     def rebind(self) -> None:
         self._ask(b"n")
@@ -85,11 +92,11 @@ def restart_clock() -> None:
 
 
 def command_line(
-    shape: Shape, ends: Sequence[int], clock: int, seeds: random.Random
+    shape: Shape, ends: Sequence[int], clock: int, seeds: random.Random, record: int = -1
 ) -> tuple[list[str], list[int]]:
     """The emulator's arguments, and the descriptors that they name."""
-    numbers: list[float] = [clock]
-    files = [clock, *ends]
+    words = [f"clock={clock}", f"record={record}", f"record-frames={MOST_FRAMES}"]
+    files = [each for each in (clock, record, *ends) if each >= 0]
 
     def table(rows: Any) -> int:
         if len(rows) < 2:
@@ -97,17 +104,44 @@ def command_line(
         files.append(memory_file(numpy.asarray(rows, dtype=numpy.float64).tobytes()))
         return files[-1]
 
-    for end, way in zip(ends, (shape.up, shape.down), strict=True):
+    for prefix, end, way in zip(("up", "down"), ends, (shape.up, shape.down), strict=True):
         capacity = way.capacity
         steps = conditions(way.schedule, way.delay_ms, way.loss_pct)
         rows = [(at_s, delay_ms * 1e6, loss_pct / 100) for at_s, delay_ms, loss_pct in steps]
-        numbers += [end, capacity.then_mbit * 1e6, table(capacity.curve), int(capacity.in_steps)]
-        numbers += [way.trace_offset_s, *rows[0][1:], table(rows), way.burst or 0]
-        numbers += [way.jitter_ms * 1e6, int(not way.jitter_reorders), way.reorder_pct / 100]
-        numbers.append(-1 if way.udp_mbit is None else way.udp_mbit * 1e6)
-        numbers.append(-way.queue_packets if way.queue_packets else way.queue_bytes)
-        numbers += [AQMS.index(way.aqm), int(way.ecn), seeds.getrandbits(52)]
-    return list(map(str, numbers)), files
+        options = {
+            "tap": end,
+            "rate-bps": capacity.then_mbit * 1e6,
+            "curve": table(capacity.curve),
+            "in-steps": int(capacity.in_steps),
+            "offset-s": way.trace_offset_s,
+            "delay-ns": rows[0][1],
+            "loss": rows[0][2],
+            "schedule": table(rows),
+            "burst": way.burst or 0,
+            "jitter-ns": way.jitter_ms * 1e6,
+            "keeps-order": int(not way.jitter_reorders),
+            "reorder": way.reorder_pct / 100,
+            "udp-bps": -1 if way.udp_mbit is None else way.udp_mbit * 1e6,
+            "queue": -way.queue_packets if way.queue_packets else way.queue_bytes,
+            "aqm": AQMS.index(way.aqm),
+            "marks": int(way.ecn),
+            "seed": seeds.getrandbits(52),
+        }
+        words += [f"{prefix}.{name}={value}" for name, value in options.items()]
+    return words, files
+
+
+def new_record() -> int:
+    """A file in memory that takes room only as it is written."""
+    record = os.memfd_create("record")
+    os.ftruncate(record, _RECORD_HEAD.size + MOST_FRAMES * (ENTRY.size + FRAME_BYTES + 8))
+    return record
+
+
+def read_record(record: int) -> tuple[bytes, bool]:
+    """Its entries, and whether later frames are missing."""
+    size, is_cut = _RECORD_HEAD.unpack(os.pread(record, _RECORD_HEAD.size, 0))
+    return os.pread(record, size, _RECORD_HEAD.size), bool(is_cut)
 
 
 def open_tap(end: End) -> int:

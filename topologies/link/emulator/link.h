@@ -7,8 +7,22 @@
 
 enum { SECOND_NS = 1000000000, FULL_FRAME = 1514, FLOWS = 1024 };
 
+enum fate { ON_ITS_WAY, DELIVERED, LOSS, QUEUE, AQM, OUTAGE, POLICER, NAT, LINK_DOWN, STRAY };
+
+/* The record starts with this, and then has entries that are each followed by their frame. */
+struct record {
+    uint64_t bytes, is_cut;
+};
+
+struct entry {
+    int64_t entered_ns, served_ns, sent_ns, left_ns;
+    uint32_t length;
+    uint8_t is_down, fate, is_marked;
+};
+
 struct frame {
     struct frame *next, *previous;
+    struct entry *entry;
     int64_t at_ns; /* when it joined the queue; once past it, when it is due */
     int64_t length;
     unsigned char data[];
@@ -52,6 +66,17 @@ struct queue {
     struct flow flows[FLOWS];
     struct flow_list fresh, old;
 };
+
+/* options.c: each ends the program if it can't. */
+void die(const char *what);
+double option(char *const *words, const char *prefix, const char *name, double least, double most);
+struct table table_option(char *const *words, const char *prefix, const char *name, size_t columns);
+void *shared_option(char *const *words, const char *name, double least, size_t *size);
+
+/* record.c: `finish` frees the frame. */
+void start_record(void *mapping, size_t bytes, uint32_t frames);
+void record_arrival(struct frame *frame, bool is_down);
+void finish(struct frame *frame, enum fate fate, int64_t at_ns);
 
 /* capacity.c */
 size_t row_at(const struct table *table, size_t column, double value);

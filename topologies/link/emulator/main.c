@@ -1,9 +1,9 @@
 /* A shaped link between two TAP devices.
  *
- *   quiclab-link CLOCK UP... DOWN...
+ *   quiclab-link clock=FD record=FD record-frames=N up.NAME=NUMBER... down.NAME=NUMBER...
  *
- * CLOCK is the descriptor of eight shared bytes: when the trial's first packet came, or 0. Each
- * direction is the numbers that `configure` reads. Its frames leave through the other's descriptor.
+ * The clock is eight shared bytes: when the trial's first packet came, or 0. `configure` has the
+ * names for a direction, whose frames leave through the other's descriptor.
  *
  * Each byte on standard input is answered with the counters, as one line of JSON; an `n` first
  * makes the NAT forget its ports. The end of standard input ends the program. */
@@ -18,14 +18,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
 enum {
-    SETTINGS = 17,
     MAX_FRAME = 65536,
     /* Reading stops after this many frames, so that a flood can't hold back those that are due. */
     READ_BATCH = 32,
@@ -61,12 +58,6 @@ struct direction {
 static volatile int64_t *epoch_ns;
 static int rebindings;
 static bool is_mapped[65536]; /* by the NAT's outside port */
-
-static void die(const char *what)
-{
-    perror(what);
-    exit(1);
-}
 
 static int64_t now_ns(void)
 {
@@ -117,6 +108,15 @@ static bool is_policed(struct direction *way, const struct frame *frame)
     return false;
 }
 
+static enum fate entrance_fate(struct direction *way, const struct frame *frame)
+{
+    if (is_policed(way, frame))
+        return POLICER;
+    if (!is_lost(way))
+        return ON_ITS_WAY;
+    return way->loss < 1 ? LOSS : OUTAGE;
+}
+
 /* The client's ports look different after each rebinding. False if the NAT knows no such port. */
 static bool translate(const struct direction *way, struct frame *frame)
 {
@@ -164,6 +164,7 @@ static void serve(struct direction *way, int64_t now)
         if (!frame)
             return;
         way->served++;
+        frame->entry->served_ns = way->busy_until_ns;
         way->waited_ns += (uint64_t)(way->busy_until_ns - frame->at_ns);
         if (capacity->rate_bps > 0 || capacity->curve.rows) {
             way->used_bytes += (double)(frame->length - ETHERNET_BYTES * capacity->in_steps);
@@ -171,6 +172,7 @@ static void serve(struct direction *way, int64_t now)
             int64_t end_ns = way->epoch_ns + (int64_t)(end_s * SECOND_NS);
             way->busy_until_ns = end_ns > way->busy_until_ns ? end_ns : way->busy_until_ns;
         }
+        frame->entry->sent_ns = way->busy_until_ns;
         delay(way, frame);
     }
 }
@@ -189,9 +191,16 @@ static void admit(struct direction *way, struct frame *frame)
         way->used_bytes = bytes_by(&way->capacity, link_time_s(way, now));
     }
     follow_schedule(way, now);
-    if (!translate(way, frame) || is_policed(way, frame) || is_lost(way)) {
+    /* The record has the ports that the server knows, in both directions. */
+    if (!way->is_up)
+        record_arrival(frame, true);
+    bool is_known = translate(way, frame);
+    if (way->is_up)
+        record_arrival(frame, false);
+    enum fate fate = is_known ? entrance_fate(way, frame) : NAT;
+    if (fate != ON_ITS_WAY) {
         way->lost++;
-        free(frame);
+        finish(frame, fate, now);
         return;
     }
     enqueue(&way->queue, frame, is_idle);
@@ -220,13 +229,13 @@ static void receive(struct direction *way)
     }
 }
 
-static void release_first(struct direction *way)
+static void release_first(struct direction *way, enum fate fate, int64_t now)
 {
     struct frame *frame = way->first;
     way->first = frame->next;
     *(way->first ? &way->first->previous : &way->last) = NULL;
     way->held_bytes -= frame->length;
-    free(frame);
+    finish(frame, fate, now);
 }
 
 static void deliver(struct direction *way)
@@ -237,14 +246,16 @@ static void deliver(struct direction *way)
         const struct frame *frame = way->first;
         if (!frame || frame->at_ns > now)
             return;
+        enum fate fate = DELIVERED;
         if (write(way->out, frame->data, (size_t)frame->length) >= 0) {
             way->sent++;
             way->sent_bytes += (uint64_t)frame->length;
             way->late += now - frame->at_ns > LATE_NS;
-        } else if (errno != EIO) { /* EIO: the interface is down, as after a handover */
-            way->stray++;
+        } else { /* EIO: the interface is down, as after a handover */
+            fate = errno == EIO ? LINK_DOWN : STRAY;
+            way->stray += fate == STRAY;
         }
-        release_first(way);
+        release_first(way, fate, now);
     }
 }
 
@@ -264,52 +275,26 @@ static void print_counters(const struct direction ways[2])
         die("writing the counters");
 }
 
-static double number(const char *text, double least, double most)
+static void configure(struct direction *way, char *const *words)
 {
-    char *end = NULL;
-    double value = strtod(text, &end);
-    if (end == text || *end || isnan(value) || value < least || value > most) {
-        fprintf(stderr, "'%s' is not a number from %g to %g\n", text, least, most);
-        exit(2);
-    }
-    return value;
-}
-
-static struct table table_in(const char *descriptor, size_t columns)
-{
-    struct table table = {.columns = columns};
-    struct stat file;
-    int number_of_file = (int)number(descriptor, -1, 1e6);
-    if (number_of_file < 0)
-        return table;
-    if (fstat(number_of_file, &file) < 0)
-        die("a table");
-    table.rows = (size_t)file.st_size / (columns * sizeof(double));
-    table.cells = mmap(NULL, (size_t)file.st_size, PROT_READ, MAP_SHARED | MAP_POPULATE, number_of_file, 0);
-    if (table.cells == MAP_FAILED)
-        die("mapping a table");
-    return table;
-}
-
-static void configure(struct direction *way, char **words)
-{
-    way->in = (int)number(*words++, 3, 1e6);
-    way->capacity.rate_bps = number(*words++, 0, 1e12);
-    way->capacity.curve = table_in(*words++, 2);
-    way->capacity.in_steps = number(*words++, 0, 1) > 0;
-    way->offset_s = number(*words++, 0, 1e9);
-    way->delay_ns = number(*words++, 0, 1e12);
-    way->loss = number(*words++, 0, 1);
-    way->schedule = table_in(*words++, 3);
-    way->burst = number(*words++, 0, 1e6);
-    way->jitter_ns = number(*words++, 0, 1e12);
-    way->keeps_order = number(*words++, 0, 1) > 0;
-    way->reorder = number(*words++, 0, 1);
-    way->udp_bps = number(*words++, -1, 1e12);
-    way->queue.limit = (int64_t)number(*words++, -1e12, 1e12);
-    way->queue.discipline = (enum discipline)(int)number(*words++, DROPTAIL, FQ_CODEL);
-    way->queue.marks = number(*words++, 0, 1) > 0;
-    way->queue.salt = way->random = (uint64_t)number(*words, 0, 0x1p53);
+    const char *own = way->is_up ? "up." : "down.";
+    way->in = (int)option(words, own, "tap", 3, 1e6);
+    way->capacity.rate_bps = option(words, own, "rate-bps", 0, 1e12);
+    way->capacity.curve = table_option(words, own, "curve", 2);
+    way->capacity.in_steps = option(words, own, "in-steps", 0, 1) > 0;
+    way->offset_s = option(words, own, "offset-s", 0, 1e9);
+    way->delay_ns = option(words, own, "delay-ns", 0, 1e12);
+    way->loss = option(words, own, "loss", 0, 1);
+    way->schedule = table_option(words, own, "schedule", 3);
+    way->burst = option(words, own, "burst", 0, 1e6);
+    way->jitter_ns = option(words, own, "jitter-ns", 0, 1e12);
+    way->keeps_order = option(words, own, "keeps-order", 0, 1) > 0;
+    way->reorder = option(words, own, "reorder", 0, 1);
+    way->udp_bps = option(words, own, "udp-bps", -1, 1e12);
+    way->queue.limit = (int64_t)option(words, own, "queue", -1e12, 1e12);
+    way->queue.discipline = (enum discipline)(int)option(words, own, "aqm", DROPTAIL, FQ_CODEL);
+    way->queue.marks = option(words, own, "marks", 0, 1) > 0;
+    way->queue.salt = way->random = (uint64_t)option(words, own, "seed", 0, 0x1p53);
     way->udp_tokens = way->udp_bps > 0 ? POLICER_BYTES : 0;
     if (fcntl(way->in, F_SETFL, O_NONBLOCK) < 0)
         die("the TAP's descriptor");
@@ -338,18 +323,19 @@ static void await_work(struct pollfd inputs[3], const struct direction ways[2])
 int main(int argc, char **argv)
 {
     static struct direction ways[2] = {{.is_up = true}};
-    if (argc != 2 + 2 * SETTINGS) {
+    if (argc < 2) {
         fputs("quiclab-link is started by topologies/link/userspace.py\n", stderr);
         return 2;
     }
-    configure(&ways[0], argv + 2);
-    configure(&ways[1], argv + 2 + SETTINGS);
+    configure(&ways[0], argv + 1);
+    configure(&ways[1], argv + 1);
     ways[0].out = ways[1].in;
     ways[1].out = ways[0].in;
-    int clock = (int)number(argv[1], 3, 1e6);
-    epoch_ns = mmap(NULL, sizeof *epoch_ns, PROT_READ | PROT_WRITE, MAP_SHARED, clock, 0);
-    if (epoch_ns == MAP_FAILED)
-        die("the clock");
+    size_t size = 0;
+    epoch_ns = shared_option(argv + 1, "clock", 3, &size);
+    void *record = shared_option(argv + 1, "record", -1, &size);
+    if (record)
+        start_record(record, size, (uint32_t)option(argv + 1, "", "record-frames", 0, 1e9));
     struct pollfd inputs[3] = {
         {ways[0].in, POLLIN, 0}, {ways[1].in, POLLIN, 0}, {STDIN_FILENO, POLLIN, 0}};
     prctl(PR_SET_TIMERSLACK, 1); /* matters where real-time priority is refused */

@@ -1,7 +1,6 @@
 /* Drop-tail, CoDel (RFC 8289) and FQ-CoDel (RFC 8290). The first two use one flow. */
 #include "link.h"
 #include <math.h>
-#include <stdlib.h>
 
 enum { TARGET_NS = 5000000, INTERVAL_NS = 100000000 };
 
@@ -17,10 +16,10 @@ static struct frame *take(struct queue *queue, struct flow *flow)
     return frame;
 }
 
-static void drop(struct queue *queue, struct frame *frame)
+static void drop(struct queue *queue, struct frame *frame, enum fate fate, int64_t at_ns)
 {
     queue->dropped++;
-    free(frame);
+    finish(frame, fate, at_ns);
 }
 
 static void append(struct flow_list *list, struct flow *flow)
@@ -40,9 +39,10 @@ static bool overflows(const struct queue *queue, int64_t frames, int64_t bytes)
 
 void enqueue(struct queue *queue, struct frame *frame, bool is_idle)
 {
+    int64_t now_ns = frame->at_ns;
     bool is_fair = queue->discipline == FQ_CODEL;
     if (!is_idle && !is_fair && overflows(queue, queue->frames + 1, queue->bytes + frame->length)) {
-        drop(queue, frame);
+        drop(queue, frame, QUEUE, now_ns);
         return;
     }
     struct flow *flow = &queue->flows[is_fair ? flow_hash(frame, queue->salt) % FLOWS : 0];
@@ -65,7 +65,7 @@ void enqueue(struct queue *queue, struct frame *frame, bool is_idle)
         for (struct flow *each = queue->flows; each < queue->flows + FLOWS; each++)
             if (each->bytes > fattest->bytes)
                 fattest = each;
-        drop(queue, take(queue, fattest));
+        drop(queue, take(queue, fattest), QUEUE, now_ns);
     }
 }
 
@@ -105,9 +105,10 @@ static struct frame *codel(struct queue *queue, struct flow *flow, int64_t now_n
         flow->drop_at_ns += (int64_t)(INTERVAL_NS / sqrt(flow->drops));
         if (queue->marks && mark_congestion(frame)) {
             queue->marked++;
+            frame->entry->is_marked = true;
             return frame;
         }
-        drop(queue, frame);
+        drop(queue, frame, AQM, now_ns);
     }
 }
 

@@ -1,0 +1,229 @@
+"""Gives each moment of a connection, or of a download, to one reason."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy
+
+from analysis.explain import waits
+from analysis.explain.columns import BUDGET
+from analysis.explain.delivery import Delivery
+from analysis.explain.reading.packets import Packet
+from analysis.explain.spans import Spans, Timeline, numbers
+
+_STUCK_S = 0.05  # of silence in a handshake; a delayed acknowledgement takes 40 ms
+_STARVED_BYTES = 40_000  # a proxy that holds less has nothing to send but TLS's part-records
+
+
+class Reason(IntEnum):
+    """BUDGET's columns in their order, and then finer shades of them."""
+
+    HANDSHAKE = 0
+    LINK = 1
+    WASTED = 2
+    SLOW_START = 3
+    CONGESTION = 4
+    CREDIT = 5
+    RECOVERY = 6
+    PATH = 7
+    SERVER = 8
+    IDLE = 9  # no request is open
+    OWN_LIMIT = 10
+    CLIENT = 11
+
+
+_SHADES = {Reason.OWN_LIMIT: Reason.CREDIT, Reason.CLIENT: Reason.SERVER}
+COLUMNS = [*BUDGET, "idle_s"]
+COLUMN_OF = numpy.array([_SHADES.get(each, each) for each in Reason])
+_WAITING = [Reason.SLOW_START, Reason.CONGESTION, Reason.OWN_LIMIT, Reason.SERVER]
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What the links and the audit know of a trial, beside its packets."""
+
+    end_s: float
+    access: Sequence[bool]  # for each link
+    outages: Spans
+    is_whole: bool = False  # the client had everything at the end
+    is_cpu_bound: bool = False
+
+
+class Budget:
+    """One connection's. `timeline` runs over the whole trial."""
+
+    def __init__(
+        self,
+        delivery: Delivery,
+        setting: Setting,
+        repeated_bytes: int = 0,
+        others: Sequence[Packet] = (),
+    ) -> None:
+        """The client had the first `repeated_bytes` already. It may wait for the `others`."""
+        self.delivery, self._setting, connection = delivery, setting, delivery.connection
+        ended_s = setting.end_s if setting.is_whole else None
+        self.exchanges = [waits.Exchange.of(delivery, e, ended_s) for e in connection.responses]
+        self.begun = min((each.begun for each in self.exchanges), default=math.inf)
+        self.whole = max((each.whole for each in self.exchanges), default=math.inf)
+        self.link_use = waits.link_use(connection.wire, setting.access, setting.end_s)
+        self.slowdowns = waits.slowdowns(delivery)
+        self.timeline = self._paint(self._spans(repeated_bytes, others))
+
+    def _spans(self, repeated_bytes: int, others: Sequence[Packet]) -> dict[str, Spans]:
+        delivery, connection, exchanges = self.delivery, self.delivery.connection, self.exchanges
+        signals = numpy.sort(numpy.concatenate(list(self.slowdowns.values())))
+        trip_s = delivery.round_trip_s or _handshake_trip_s(connection.packets)
+        timer, quiet = waits.silences([*connection.wire, *others], trip_s)
+        slack, empty = waits.sender_idle(delivery, signals)
+        moves = waits.moves(delivery)
+        unsent = {
+            e.response.stream: (max(e.response.heard, self.begun), e.all_sent) for e in exchanges
+        }
+        whole_credit: list[tuple[float, float]] = []
+        stream_credit: list[tuple[float, float]] = []
+        for limit in connection.limits:
+            out = delivery.out_of(limit)
+            if limit.stream is None:
+                whole_credit += zip(out.starts, out.ends, strict=True)
+            else:
+                bounds = unsent[limit.stream]
+                stream_credit += zip(out.starts.clip(*bounds), out.ends.clip(*bounds), strict=True)
+        is_stuck = quiet.ends - quiet.starts > _STUCK_S
+        has_request = bool(exchanges)
+        return {
+            "opening": Spans(
+                connection.opened, self.begun if has_request else _last(connection.packets)
+            ),
+            "asked": Spans.of((each.response.asked, each.whole) for each in exchanges),
+            "answering": Spans.of((each.begun, each.whole) for each in exchanges),
+            "unsent": Spans.of(unsent.values()),
+            "last flight": Spans.of((each.last_left, each.whole) for each in exchanges),
+            "slowed": waits.after_slowdown(signals, moves.ends),
+            "own limit": waits.at_own_limit(delivery, signals),
+            "slack": slack,
+            "empty": empty,
+            "no credit": Spans.of(whole_credit),
+            "no stream credit": Spans.of(stream_credit),
+            "unanswered": waits.receiver_idle(delivery),
+            "lost": Spans(
+                delivery.gone[delivery.is_dropped], delivery.repaired[delivery.is_dropped]
+            ),
+            "timer": timer,
+            "quiet": quiet,
+            "stuck": Spans(quiet.starts[is_stuck], quiet.ends[is_stuck]),
+            "validation": Spans.of(connection.validations),
+            "busy": self.link_use.busy,
+            "wasted": waits.sending(self._wasted(repeated_bytes)),
+            "move": moves,
+            "outage": self._setting.outages,
+        }
+
+    def _wasted(self, repeated_bytes: int) -> list[Packet]:
+        delivery, is_wasted = self.delivery, self.delivery.is_wasted.copy()
+        if repeated_bytes and self.exchanges:
+            moments, totals = delivery.use_of(self.exchanges[0].response.chunks)
+            until = moments[totals <= repeated_bytes].max(initial=-math.inf)
+            is_wasted |= (self.begun <= delivery.sent) & (delivery.sent <= until)
+        return [delivery.connection.data[row] for row in numpy.flatnonzero(is_wasted)]
+
+    def _paint(self, spans: dict[str, Spans]) -> Timeline:
+        cuts = (edges for each in spans.values() for edges in (each.starts, each.ends))
+        timeline = Timeline.across(0, self._setting.end_s, cuts, Reason.IDLE)
+        middles = timeline.middles
+        counts = {name: each.count(middles) for name, each in spans.items()}
+        during = {name: count > 0 for name, count in counts.items()}
+        unsent, answering, opening = during["unsent"], during["answering"], during["opening"]
+        underway = unsent | answering
+        no_credit = unsent & (
+            during["no credit"] | (counts["no stream credit"] >= counts["unsent"])
+        )
+        # Where several hold, the last in this list decides.
+        layers = [
+            (Reason.HANDSHAKE, during["asked"]),
+            (Reason.LINK, answering),  # all is sent, and on its way
+            (Reason.SLOW_START, unsent),
+            (Reason.CONGESTION, unsent & during["slowed"]),
+            (Reason.OWN_LIMIT, unsent & during["own limit"]),
+            (Reason.SERVER, unsent & during["slack"]),
+            (Reason.SERVER, unsent & ~during["slowed"] & self._setting.is_cpu_bound),
+            (Reason.CREDIT, no_credit),
+            (Reason.RECOVERY, answering & ~unsent & during["lost"]),
+            (Reason.LINK, ~unsent & during["last flight"]),
+            (Reason.RECOVERY, during["asked"] & during["timer"] & ~no_credit),
+            (Reason.RECOVERY, underway & (during["timer"] | during["quiet"]) & during["lost"]),
+            (Reason.SERVER, unsent & during["empty"] & ~no_credit),
+            (Reason.CLIENT, underway & during["unanswered"]),
+            (Reason.PATH, underway & during["validation"]),
+            (Reason.LINK, underway & during["busy"]),
+            (Reason.WASTED, underway & during["wasted"]),
+            (Reason.HANDSHAKE, opening),
+            (Reason.RECOVERY, opening & during["timer"]),
+            (Reason.SERVER, opening & during["stuck"]),
+            (Reason.PATH, underway & during["move"]),
+            (Reason.PATH, (opening | during["asked"]) & during["outage"]),
+        ]
+        for reason, holds in layers:
+            timeline.labels[holds] = reason
+        return timeline.runs()
+
+
+def _last(packets: Sequence[Packet]) -> float:
+    """For a connection without requests: the end of its handshake, if it got an answer."""
+    answers = [each.arrived for each in packets if each.is_down and each.arrived < math.inf]
+    return answers[:2][-1] if answers else math.inf
+
+
+def _handshake_trip_s(packets: Sequence[Packet]) -> float:
+    ways = [[e.arrived - e.sent for e in packets if e.is_down == down] for down in (False, True)]
+    trip_s = sum(min(each, default=math.inf) for each in ways)
+    return trip_s if trip_s < math.inf else 0.0
+
+
+def of_download(
+    budgets: Sequence[Budget], end_s: float, *, has_restarts: bool, upstream: Budget | None
+) -> Timeline:
+    """From its first packet to its last byte, over one connection or several."""
+    pieces = [*budgets, *([upstream] if upstream else [])]
+    main = budgets[-1] if has_restarts else max(budgets, key=lambda each: each.whole)
+    starved = _starved(main, upstream) if upstream else Spans()
+    ends = [_last_use(*pair) for pair in itertools.pairwise(budgets)]
+    cuts = [*(each.timeline.edges for each in pieces), starved.starts, starved.ends, numbers(ends)]
+    timeline = Timeline.across(0, end_s, cuts, Reason.HANDSHAKE)
+    middles = timeline.middles
+    labels = main.timeline.at(middles)
+    if has_restarts:
+        for earlier, later, end in reversed(list(zip(budgets, budgets[1:], ends, strict=False))):
+            labels[middles < later.begun] = Reason.PATH
+            labels = numpy.where(middles < end, earlier.timeline.at(middles), labels)
+    else:
+        for other in budgets:
+            labels[other.timeline.at(middles) == Reason.LINK] = Reason.LINK
+    if upstream:  # a proxy with nothing to send waits for whatever holds the origin back
+        beyond = upstream.timeline.at(middles)
+        is_waiting = numpy.isin(labels, _WAITING) & (starved.count(middles) > 0)
+        labels = numpy.where(is_waiting & (beyond != Reason.IDLE), beyond, labels)
+    # Before the first connection a tunnel is set up, and after the last byte the client works.
+    is_idle = labels == Reason.IDLE
+    labels[is_idle] = numpy.where(middles[is_idle] < main.begun, Reason.HANDSHAKE, Reason.CLIENT)
+    return Timeline(timeline.edges, labels).runs()
+
+
+def _last_use(earlier: Budget, later: Budget) -> float:
+    arrivals, opened = earlier.delivery.arrived, later.delivery.connection.opened
+    return float(arrivals[arrivals < opened].max(initial=earlier.delivery.connection.opened))
+
+
+def _starved(front: Budget, upstream: Budget) -> Spans:
+    """When a proxy had passed on all that it had got."""
+    got, passed = upstream.delivery, front.delivery
+    if not len(got.sent) or not len(passed.sent):
+        return Spans()
+    # The two frame their bytes differently.
+    scale = got.new_bytes.sum() / passed.new_bytes.sum() if front.whole < math.inf else 1.0
+    had = got.edges[got.cell_readable.searchsorted(passed.sent, "right")]
+    is_starved = had - scale * passed.new_bytes.cumsum() < _STARVED_BYTES
+    next_sent = numpy.append(passed.sent[1:], math.inf)
+    return Spans(passed.sent[is_starved], next_sent[is_starved]).merged()

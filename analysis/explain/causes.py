@@ -1,0 +1,106 @@
+"""`limited_by`, from a download's time budget. docs/causes.md has the rule in words."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from analysis.explain.counters import RENO_FRAMES, TOO_FAST, Cause
+from quiclab.units import FRAME_BYTES
+
+_HELD_SHARE = (
+    0.2  # of the time. While a window holds a sender, the link's busy time is its doing too
+)
+_BUSY_SHARE = 0.8
+
+Facts = Mapping[str, Any]  # what the evidence has under `packets`
+
+
+def cause_of_budget(evidence: Mapping[str, Any], metrics: Mapping[str, Any]) -> Cause:
+    facts: Facts = evidence["packets"]
+    if "budget" not in facts:
+        if facts.get("busiest", [0])[-1] >= _BUSY_SHARE:
+            return Cause("link", _sentence(facts, "link", evidence))
+        return Cause("unknown", f"left its cause open: {facts['unknown']}")
+    name = _name(facts, evidence)
+    sentence = _sentence(facts, name, evidence)
+    if "caveat" in facts:
+        sentence += f". {facts['caveat'].removesuffix('.')}"
+    return Cause(name, sentence, _ignores_loss(facts, evidence, metrics))
+
+
+def _name(facts: Facts, evidence: Mapping[str, Any]) -> str:
+    spent, span_s, slowdowns = facts["budget"], facts["span_s"], facts["slowdowns"]
+    latency_s, link_s = spent["handshake_s"] + spent["slow_start_s"], spent["link_s"]
+    slowed_s = spent["congestion_s"] + spent["recovery_s"]
+    if slowdowns["reordering"] > slowdowns["loss"] + slowdowns["mark"]:
+        slowed, slowed_s = "reordering", slowed_s + spent["wasted_s"]
+    else:
+        is_timers = spent["recovery_s"] > spent["congestion_s"]
+        is_real = slowdowns["loss"] + slowdowns["mark"] >= slowdowns["timer"]
+        slowed, link_s = (
+            "loss" if is_real and not is_timers else "recovery",
+            link_s + spent["wasted_s"],
+        )
+    is_cpu = (
+        evidence.get("audit", {}).get("cpu_bound") or evidence.get("cpu_held_s", 0) > span_s / 3
+    )
+    held = {
+        slowed: slowed_s,
+        "flow_control": spent["flow_control_s"],
+        "cpu" if is_cpu else "program": spent["program_s"],
+    }
+    name = max(held, key=held.__getitem__)
+    if spent["path_s"] > max(link_s, latency_s, held[name]):
+        return "unknown"
+    if held[name] >= max(_HELD_SHARE * span_s, latency_s / 2):
+        return name
+    return "link" if link_s >= latency_s else "latency"
+
+
+def _sentence(facts: Facts, name: str, evidence: Mapping[str, Any]) -> str:
+    link, is_down, use = facts["busiest"]
+    start = f"used {100 * use:.0f} % of {link}{'' if is_down else ' upwards'}"
+    if "budget" not in facts:
+        return f"{start}; the bottleneck was kept busy"
+    spent, flight = facts["budget"], f"about {facts['in_flight_bytes'] / 1000:.0f} KB was in flight"
+
+    def share(*columns: str) -> str:
+        return f"{100 * sum(spent[each] for each in columns) / facts['span_s']:.0f} % of the time"
+
+    slowed = share("congestion_s", "recovery_s")
+    has_own_limit = 2 * facts["own_limit_s"] > spent["flow_control_s"]
+    limit = "its own buffer or a cap on its window" if has_own_limit else "the client's credit"
+    idler = "client" if 2 * facts["client_s"] > spent["program_s"] else "server"
+    reasons = {
+        "link": f"the bottleneck was kept busy for {share('link_s', 'wasted_s')}, and {flight}",
+        "latency": f"handshakes and slow start took {share('handshake_s', 'slow_start_s')}",
+        "loss": f"it slowed down for {_drops(facts)}, waited for {slowed}, and {flight}",
+        "reordering": f"it took {facts['slowdowns']['reordering']} overtaken packets for lost, "
+        f"waited for {slowed}, and {flight}",
+        "recovery": f"resend timers and what they led to took {slowed}",
+        "flow_control": f"{flight}, and for {share('flow_control_s')} the server waited on "
+        f"{limit}: a flow-control or stream buffer",
+        "program": f"the {idler} could have gone on and did not, for {share('program_s')}",
+        "cpu": f"a program was out of CPU time, and held it up for {share('program_s')}",
+        "unknown": f"there was no path for {share('path_s')}, which no cause is named after",
+    }
+    return f"{start}; {reasons[name]}"
+
+
+def _drops(facts: Facts) -> str:
+    downs = [(count, link, why) for link, is_down, why, count in facts["drops"] if is_down]
+    if not downs or facts["slowdowns"]["mark"] > facts["slowdowns"]["loss"]:
+        return "congestion marks" if facts["slowdowns"]["mark"] else "packets that were dropped"
+    count, link, why = max(downs)
+    return f"{count:,} packets dropped on {link} by {why}"
+
+
+def _ignores_loss(facts: Facts, evidence: Mapping[str, Any], metrics: Mapping[str, Any]) -> bool:
+    """Only random losses count: a queue or a move drops many packets for one cut of the window."""
+    events = facts["random_losses"]
+    loss = events / max(facts["data_packets"], 1)
+    if metrics.get("sender_cc") not in ("reno", "cubic") or events < 30 or loss < 0.005:
+        return False
+    is_hidden = evidence.get("has_reliable_tunnel")
+    expected = RENO_FRAMES / math.sqrt(loss) * FRAME_BYTES
+    return not is_hidden and facts["in_flight_bytes"] > TOO_FAST * expected

@@ -1,0 +1,51 @@
+"""The time budget's columns and their companions. docs/causes.md defines them."""
+
+from enum import IntEnum
+
+from quiclab.experiment import Metric
+from quiclab.record import Fate
+
+# With the words that stand for each in a sentence, after an amount of time.
+BUDGET = {
+    "handshake_s": "in the handshake",
+    "link_s": "on a busy link",
+    "wasted_s": "on bytes that had already arrived",
+    "slow_start_s": "in slow start",
+    "congestion_s": "slowed by congestion control",
+    "flow_control_s": "held by flow control",
+    "recovery_s": "in recovery",
+    "path_s": "without a path",
+    "program_s": "waiting for a program",
+}
+METRICS = [
+    *(Metric.cost(column, f"Time {words} (s)") for column, words in BUDGET.items()),
+    Metric.cost("lost_packets", "Packets that were dropped, either way"),
+    Metric.cost("resent_bytes", "Sent again (bytes)"),
+    Metric.cost("spurious_bytes", "Sent again though the first copy arrived (bytes)"),
+    Metric.cost("resend_delay_ms", "Median time from a drop to its data's arrival (ms)"),
+    Metric.cost("blocked_s", "Time that streams waited behind another's gap (s)"),
+]
+
+
+class Kind(IntEnum):
+    """Of a packet, in the attachment `packets`."""
+
+    CONTROL = 0  # any but the server's with data
+    DATA = 1
+    RESENT = 2  # after acknowledgements had shown the loss
+    RESENT_BY_TIMER = 3
+    SPURIOUS = 4  # resent, though an earlier copy arrived
+
+
+# Why a packet did not arrive.
+FATES = {
+    Fate.LOSS: "random loss",
+    Fate.QUEUE: "a full queue",
+    Fate.AQM: "queue management",
+    Fate.OUTAGE: "an outage",
+    Fate.POLICER: "the UDP policer",
+    Fate.NAT: "the NAT",
+    Fate.LINK_DOWN: "an unplugged link",
+    Fate.STRAY: "a fault of the lab",
+    Fate.PROXY: "the tunnel's proxy",
+}

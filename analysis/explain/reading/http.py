@@ -1,0 +1,217 @@
+"""Requests and responses in a connection's bytes, and the credit that HTTP/2 has of its own."""
+
+import bisect
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+
+from aioquic.buffer import Buffer  # type: ignore[attr-defined]
+from hyperframe import frame as h2
+from hyperframe.exceptions import HyperframeError
+
+from analysis.explain.reading.connection import Connection, Limit, Range, Reassembly, Response
+from analysis.explain.reading.keys import NO_KEYS, Secrets, record_ciphers, secrets_for
+from analysis.explain.reading.packets import Packet
+
+_RECORD_HEADER, _FRAME_HEADER = 5, 9
+_ENCRYPTED = 23  # the type of a TLS record, outside and for application data inside
+_PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
+_FIRST_WINDOW = 65_535
+_MOST_HANDSHAKE_RECORDS = 20
+
+
+def h3_data(stream: bytes | bytearray) -> Iterator[Range]:
+    """Where the payloads of an HTTP/3 stream's DATA frames lie."""
+    buffer = Buffer(data=bytes(stream))
+    with suppress(ValueError, OverflowError):
+        while True:
+            kind, size = buffer.pull_uint_var(), buffer.pull_uint_var()
+            if kind == 0 and size:
+                yield buffer.tell(), buffer.tell() + size
+            buffer.seek(buffer.tell() + size)
+
+
+class Side:
+    """What one end of a TCP connection sent."""
+
+    def __init__(self) -> None:
+        self.bytes = Reassembly()
+        self._segments: list[tuple[int, int, Packet]] = []
+        self.plain = bytearray()
+        self._plain_starts: list[int] = []  # of each record that could be decrypted
+        self._wire_starts: list[int] = []
+
+    def add(self, start: int, data: bytes, packet: Packet) -> None:
+        self.bytes.add(start, data)
+        self._segments.append((start, start + len(data), packet))
+
+    def records(self) -> Iterator[Range]:
+        """The encrypted ones, with their headers."""
+        data, at = self.bytes.data, 0
+        while at + _RECORD_HEADER <= len(data):
+            end = at + _RECORD_HEADER + int.from_bytes(data[at + 3 : at + 5])
+            if data[at] == _ENCRYPTED:
+                yield at, end
+            at = end
+
+    def decrypt(self, secret: bytes) -> None:
+        """The handshake's records come first, and have other keys."""
+        data, ciphers, number = self.bytes.data, list(record_ciphers(secret)), 0
+        for count, (start, end) in enumerate(self.records()):
+            header, sealed = bytes(data[start : start + 5]), bytes(data[start + 5 : end])
+            for cipher in ciphers:
+                if (opened := cipher.open(number, header, sealed)) is not None:
+                    ciphers, number, opened = [cipher], number + 1, opened.rstrip(b"\0")
+                    if opened[-1:] == bytes([_ENCRYPTED]):
+                        self._plain_starts.append(len(self.plain))
+                        self._wire_starts.append(start + _RECORD_HEADER)
+                        self.plain += opened[:-1]
+                    break
+            else:
+                if number or count > _MOST_HANDSHAKE_RECORDS:
+                    return
+
+    def on_wire(self, plain_at: int) -> int:
+        record = bisect.bisect(self._plain_starts, plain_at) - 1
+        return self._wire_starts[record] + plain_at - self._plain_starts[record]
+
+    def chunk(self, start: int, end: int) -> Range:
+        return self.on_wire(start), self.on_wire(end - 1) + 1
+
+    def timetable(self) -> "_Timetable":
+        return _Timetable(self._segments)
+
+    @property
+    def record_starts(self) -> list[int]:
+        return self._plain_starts
+
+
+class _Timetable:
+    """When each byte was first sent, and when it had arrived with all before it."""
+
+    def __init__(self, segments: list[tuple[int, int, Packet]]) -> None:
+        self._sent: tuple[list[int], list[float]] = [], []
+        for _, end, packet in segments:
+            if not self._sent[0] or end > self._sent[0][-1]:
+                self._sent[0].append(end)
+                self._sent[1].append(packet.sent)
+        self._arrived: tuple[list[int], list[float]] = [], []
+        ahead, reached = list[Range](), 0
+        for start, end, packet in sorted(segments, key=lambda each: each[2].arrived):
+            bisect.insort(ahead, (start, end))
+            while ahead and ahead[0][0] <= reached:
+                reached = max(reached, ahead.pop(0)[1])
+            self._arrived[0].append(reached)
+            self._arrived[1].append(packet.arrived)
+
+    def sent(self, at: int) -> float:
+        return self._look_up(self._sent, at)
+
+    def arrived(self, at: int) -> float:
+        return self._look_up(self._arrived, at)
+
+    def first_sent_after(self, moment: float) -> int | None:
+        """The first byte that was sent no earlier than this."""
+        ends, times = self._sent
+        row = bisect.bisect_left(times, moment)
+        return None if row == len(ends) else ends[row - 1] if row else 0
+
+    @staticmethod
+    def _look_up(table: tuple[list[int], list[float]], at: int) -> float:
+        row = bisect.bisect(table[0], at)
+        return table[1][row] if row < len(table[1]) else math.inf
+
+
+def read_http(
+    connection: Connection, client: Side, server: Side, key_log: dict[bytes, Secrets]
+) -> None:
+    secrets = secrets_for(client.bytes.data[_RECORD_HEADER:64], key_log)
+    for side, label in (client, "CLIENT_TRAFFIC_SECRET_0"), (server, "SERVER_TRAFFIC_SECRET_0"):
+        if label in secrets:
+            side.decrypt(secrets[label])
+    if client.plain.startswith(_PREFACE):
+        connection.protocol = "h2"
+        _read_h2(connection, client, server)
+    elif client.plain:
+        connection.protocol = "h1"
+        _read_h1(connection, client, server)
+    elif len(records := list(client.records())) > 1 and not secrets:
+        connection.unread = f"its streams and any credit of HTTP/2's, as {NO_KEYS}"
+        # The first is the handshake's last, and the next has a request.
+        asking, at = client.timetable(), records[1][0]
+        response = Response(0, asking.sent(at), asking.arrived(at), is_finished=None)
+        if (first := server.timetable().first_sent_after(response.heard)) is not None:
+            response.chunks.append((first, max(len(server.bytes.data), first + 1)))
+        connection.responses.append(response)
+
+
+def _read_h1(connection: Connection, client: Side, server: Side) -> None:
+    """A response is what the server sends between one request and the next."""
+    asking, answering = client.timetable(), server.timetable()
+    records = [(answering.sent(server.on_wire(at)), at) for at in server.record_starts]
+    starts: list[int] = []
+    for at in map(client.on_wire, client.record_starts):
+        row = bisect.bisect_left(records, (asking.arrived(at), 0))
+        start = records[row][1] if row < len(records) else len(server.plain)
+        if start not in starts[-1:]:
+            starts.append(start)
+            number = len(connection.responses)
+            connection.responses.append(
+                Response(number, asking.sent(at), asking.arrived(at), [], None)
+            )
+    for response, start, end in zip(
+        connection.responses, starts, [*starts[1:], len(server.plain)], strict=True
+    ):
+        if start < end:
+            body = server.plain.find(b"\r\n\r\n", start, end) + 4
+            response.chunks.append(server.chunk(body if start < body < end else start, end))
+
+
+def _h2_frames(plain: bytearray, at: int) -> Iterator[tuple[h2.Frame, int, int]]:
+    """Each with the start and the end of its payload."""
+    with suppress(HyperframeError):
+        while at + _FRAME_HEADER <= len(plain):
+            start = at + _FRAME_HEADER
+            frame, size = h2.Frame.parse_frame_header(memoryview(bytes(plain[at:start])))
+            at = start + size
+            if isinstance(frame, h2.SettingsFrame | h2.WindowUpdateFrame):
+                frame.parse_body(memoryview(bytes(plain[start:at])))
+            yield frame, start, min(at, len(plain))
+
+
+def _read_h2(connection: Connection, client: Side, server: Side) -> None:
+    asking, responses = client.timetable(), dict[int, Response]()
+    first_window, whole = _FIRST_WINDOW, Limit(None, [], [(-math.inf, _FIRST_WINDOW)])
+    limits: dict[int, Limit] = {0: whole}
+    for frame, _, end in _h2_frames(client.plain, len(_PREFACE)):
+        at, stream = client.on_wire(end - 1), frame.stream_id
+        if isinstance(frame, h2.HeadersFrame) and stream not in responses:
+            responses[stream] = Response(stream, asking.sent(at), asking.arrived(at))
+            limits[stream] = Limit(stream, responses[stream].chunks, [(-math.inf, first_window)])
+        elif isinstance(frame, h2.SettingsFrame):
+            change = frame.settings.get(frame.INITIAL_WINDOW_SIZE, first_window) - first_window
+            first_window += change
+            for limit in (each for each in limits.values() if each is not whole):
+                limit.steps.append((asking.arrived(at), limit.steps[-1][1] + change))
+        elif isinstance(frame, h2.WindowUpdateFrame) and stream in limits:
+            steps = limits[stream].steps
+            steps.append((asking.arrived(at), steps[-1][1] + frame.window_increment))
+        elif isinstance(frame, h2.RstStreamFrame) and stream in responses:
+            responses[stream].is_finished = True
+
+    bodies, headers = list[Range](), dict[int, Range]()
+    for frame, start, end in _h2_frames(server.plain, 0):
+        if response := responses.get(frame.stream_id):
+            if isinstance(frame, h2.DataFrame) and start < end:
+                response.chunks.append(server.chunk(start, end))
+                bodies.append(response.chunks[-1])
+            elif start < end:
+                headers.setdefault(frame.stream_id, server.chunk(start, end))
+            if "END_STREAM" in frame.flags or isinstance(frame, h2.RstStreamFrame):
+                response.is_finished = True
+    for stream, response in responses.items():
+        if not response.chunks and stream in headers:
+            response.chunks = [headers[stream]]
+    whole.chunks = bodies
+    connection.responses += responses.values()
+    connection.limits += limits.values()

@@ -1,0 +1,158 @@
+"""The record's frames as packets, each followed over all the links that it crossed."""
+
+import math
+import operator
+import socket
+import struct
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from quiclab.record import ENTRY, Fate, LinkRecord, PacketRecord
+
+_IPV4 = struct.Struct("!12xHBxH2xH1xB2x4s4s")  # behind an Ethernet header
+_PORTS = struct.Struct("!HH")
+_ETHERNET_BYTES, _UDP_BYTES = 14, 8
+_FRAGMENT = 0x3FFF
+_ON_ITS_WAY, _DELIVERED = int(Fate.ON_ITS_WAY), int(Fate.DELIVERED)
+
+Endpoint = tuple[bytes, int]
+
+
+class Damaged(ValueError):
+    """What was recorded can't be what a link saw."""
+
+
+class Passage(NamedTuple):
+    """Times are seconds since the trial's first packet."""
+
+    link: int
+    entered: float
+    served: float  # its sending began, or 0 if it never did
+    sent: float
+
+
+class Packet:
+    """A TCP segment or a UDP datagram."""
+
+    __slots__ = (
+        "arrived",
+        "client",
+        "fate",
+        "frame",
+        "gone",
+        "is_down",
+        "is_marked",
+        "is_tcp",
+        "number",
+        "parts",
+        "passages",
+        "payload",
+        "sent",
+        "server",
+    )
+
+    def __init__(
+        self,
+        frame: bytes,
+        payload: bytes,
+        is_tcp: bool,
+        is_down: bool,
+        ends: tuple[Endpoint, Endpoint],
+        sent: float,
+        gone: float,
+        fate: int,
+    ) -> None:
+        self.frame, self.is_tcp, self.is_down = frame, is_tcp, is_down
+        self.payload = payload  # of UDP, or TCP's whole segment
+        self.client, self.server = ends
+        self.sent, self.gone, self.fate = sent, gone, fate  # it is gone once arrived or dropped
+        self.arrived = gone if fate == _DELIVERED else math.inf
+        self.is_marked = False
+        self.passages: list[Passage] = []
+        self.number = -1  # QUIC's packet number, or TCP's relative sequence number
+        self.parts: list[Part] = []  # the QUIC packets in it, as far as they could be decrypted
+
+    @property
+    def is_dropped(self) -> bool:
+        return self.fate > _DELIVERED
+
+    def go_on_as(self, later: "Packet") -> None:
+        """Adds its way over a further link."""
+        self.gone, self.arrived, self.fate = later.gone, later.arrived, later.fate
+        self.is_marked |= later.is_marked
+        self.passages = self.passages + later.passages
+
+
+class Part(NamedTuple):
+    kind: str  # as qlog names packet types
+    number: int
+    size: int
+    frames: list[tuple[Any, ...]]
+
+
+def read_packets(record: PacketRecord, started_at: float) -> list[Packet]:
+    """In the order in which they were sent."""
+    packets = [
+        packet
+        for number, link in enumerate(record.links)
+        for packet in _packets_on(link, number, started_at)
+    ]
+    if len(record.links) == 1:
+        return packets
+    packets.sort(key=operator.attrgetter("sent"))
+    joined: list[Packet] = []
+    latest: dict[bytes, Packet] = {}
+    for packet in packets:
+        # A router changes only the Ethernet header, the time to live and the checksum.
+        identity = packet.frame[16:20] + packet.frame[26:40] + packet.payload[:48]
+        earlier, link = latest.get(identity), packet.passages[0].link
+        if (
+            earlier
+            and earlier.gone <= packet.sent
+            and all(e.link != link for e in earlier.passages)
+        ):
+            earlier.go_on_as(packet)
+        else:
+            latest[identity] = packet
+            joined.append(packet)
+    return joined
+
+
+def _packets_on(link: LinkRecord, number: int, started_at: float) -> Iterator[Packet]:
+    data, at, start_ns = link.entries, 0, round(started_at * 1e9)
+    while at < len(data):
+        if at + ENTRY.size > len(data):
+            raise Damaged(f"the record of {link.name} ends within an entry")
+        entered, served, sent, left, size, is_down, fate, marked = ENTRY.unpack_from(data, at)
+        at += ENTRY.size
+        frame = data[at : at + size]
+        at += size + -size % 8
+        is_in_order = fate == _ON_ITS_WAY or entered <= left
+        if len(frame) < size or fate > Fate.STRAY or entered <= 0 or not is_in_order:
+            raise Damaged(f"the record of {link.name} is damaged or cut short at byte {at:,}")
+        if size < _ETHERNET_BYTES + 28:
+            continue
+        kind, version, length, fragment, protocol, source, target = _IPV4.unpack_from(frame)
+        if kind != 0x0800 or fragment & _FRAGMENT or protocol not in (6, 17):
+            continue  # such as cross traffic
+        segment = frame[_ETHERNET_BYTES + (version & 15) * 4 : _ETHERNET_BYTES + length]
+        is_tcp = protocol == socket.IPPROTO_TCP
+        if len(segment) < (20 if is_tcp else _UDP_BYTES):
+            continue
+        source_port, target_port = _PORTS.unpack_from(segment)
+        sender, receiver = (source, source_port), (target, target_port)
+        entered_s = (entered - start_ns) / 1e9
+        packet = Packet(
+            frame,
+            segment if is_tcp else segment[_UDP_BYTES:],
+            is_tcp,
+            bool(is_down),
+            (receiver, sender) if is_down else (sender, receiver),
+            entered_s,
+            math.inf if fate == _ON_ITS_WAY else (left - start_ns) / 1e9,
+            fate,
+        )
+        packet.is_marked = bool(marked)
+        sending = ((served - start_ns) / 1e9, (sent - start_ns) / 1e9) if sent else (0.0, 0.0)
+        packet.passages.append(Passage(number, entered_s, *sending))
+        yield packet

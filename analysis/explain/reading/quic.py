@@ -1,0 +1,233 @@
+"""QUIC connections: decrypting their packets, and what the frames say of the server's sending."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+
+from aioquic import tls
+from aioquic.buffer import Buffer  # type: ignore[attr-defined]
+from aioquic.quic.crypto import CryptoPair
+from aioquic.quic.packet import (
+    QuicPacketType,
+    QuicTransportParameters,
+    pull_quic_header,
+    pull_quic_transport_parameters,
+)
+
+from analysis.explain.reading.connection import (
+    Connection,
+    Limit,
+    Range,
+    Reassembly,
+    Response,
+    acknowledge,
+)
+from analysis.explain.reading.frames import read_frames
+from analysis.explain.reading.http import h3_data
+from analysis.explain.reading.keys import NO_KEYS, PacketOpener, Secrets, secrets_for
+from analysis.explain.reading.packets import Endpoint, Packet, Part
+
+STREAM_SPAN = 1 << 40  # of the axis, for each stream
+_MOST_STREAMS = 1 << 22
+_KINDS = {
+    QuicPacketType.INITIAL: "initial",
+    QuicPacketType.HANDSHAKE: "handshake",
+    QuicPacketType.ZERO_RTT: "0RTT",
+    QuicPacketType.RETRY: "retry",
+    QuicPacketType.VERSION_NEGOTIATION: "version_negotiation",
+}
+# By the kind of packet, and whether the server sent it.
+_LABELS = {
+    ("0RTT", False): "CLIENT_EARLY_TRAFFIC_SECRET",
+    ("handshake", False): "CLIENT_HANDSHAKE_TRAFFIC_SECRET",
+    ("handshake", True): "SERVER_HANDSHAKE_TRAFFIC_SECRET",
+    ("1RTT", False): "CLIENT_TRAFFIC_SECRET_0",
+    ("1RTT", True): "SERVER_TRAFFIC_SECRET_0",
+}
+
+
+class _Decryptor:
+    """Fills in the `parts` of one connection's packets."""
+
+    def __init__(self, key_log: dict[bytes, Secrets]) -> None:
+        self.packets: list[Packet] = []
+        self.hello = Reassembly()
+        self._key_log, self._version = key_log, 1
+        self._openers: dict[tuple[str, bool], PacketOpener] = {}
+        self._id_bytes = {False: 0, True: 0}  # of those that a direction's packets are sent to
+
+    @property
+    def has_keys(self) -> bool:
+        return bool(secrets_for(self.hello.data, self._key_log))
+
+    def read(self, packet: Packet) -> bool:
+        rest, is_down = packet.payload, packet.is_down
+        while rest and rest[0] & 0x80:
+            rest = self._read_long(packet, rest)
+        if rest:
+            self._read(packet, "1RTT", rest, 1 + self._id_bytes[is_down])
+        return bool(packet.parts)
+
+    def _read_long(self, packet: Packet, data: bytes) -> bytes:
+        """Returns what follows this packet in its datagram."""
+        buffer = Buffer(data=bytes([data[0] | 0x40]) + data[1:])  # which a sender may grease
+        try:
+            header = pull_quic_header(buffer)
+        except ValueError:
+            return b""
+        kind, own = _KINDS[header.packet_type], data[: header.packet_length]
+        if kind in ("retry", "version_negotiation"):
+            packet.parts.append(Part(kind, -1, len(own), []))
+            return b""
+        self._id_bytes[not packet.is_down] = len(header.source_cid)
+        self._version = header.version or 1
+        if not self._read(packet, kind, own, buffer.tell()) and kind == "initial":
+            # The first one, or the first after a Retry, decides the keys.
+            before = dict(self._openers)
+            self._derive_initial_keys(header.destination_cid)
+            if not self._read(packet, kind, own, buffer.tell()):
+                self._openers = before
+        return data[header.packet_length :]
+
+    def _derive_initial_keys(self, connection_id: bytes) -> None:
+        pair = CryptoPair()
+        pair.setup_initial(connection_id, is_client=True, version=self._version)
+        for is_down, context in (False, pair.send), (True, pair.recv):
+            self._openers["initial", is_down] = PacketOpener(context.secret or b"", self._version)
+
+    def _read(self, packet: Packet, kind: str, data: bytes, number_at: int) -> bool:
+        key = kind, packet.is_down
+        if key not in self._openers:
+            secret = secrets_for(self.hello.data, self._key_log).get(_LABELS.get(key, ""))
+            if not secret:
+                return False
+            self._openers[key] = PacketOpener(secret, self._version)
+        if not (opened := self._openers[key].open(data, number_at)):
+            return False
+        packet.number, frames = opened[0], read_frames(opened[1])
+        packet.parts.append(Part(kind, packet.number, len(data), frames))
+        if key == ("initial", False):
+            for frame in (each for each in frames if each[0] == "crypto"):
+                self.hello.add(*frame[1:])
+        return True
+
+
+def quic_connections(packets: Iterable[Packet], key_log: dict[bytes, Secrets]) -> list[Connection]:
+    """A connection keeps its keys when it moves, so they tell whose a new path is."""
+    found: list[_Decryptor] = []
+    by_path: dict[tuple[Endpoint, Endpoint], _Decryptor] = {}
+    for packet in (each for each in packets if each.payload):
+        path = packet.client, packet.server
+        if own := by_path.get(path):
+            own.read(packet)
+        elif packet.payload[0] & 0x80 and not packet.is_down and len(packet.payload) >= 1200:
+            if not (own := _Decryptor(key_log)).read(packet):
+                continue  # no QUIC
+            found.append(own)
+        else:
+            peers = [each for each in reversed(found) if each.packets[0].server == packet.server]
+            own = next((e for e in peers if not e.has_keys or e.read(packet)), None)
+            if own is None:
+                continue
+        by_path[path] = own
+        own.packets.append(packet)
+    return [_connection(each) for each in found]
+
+
+def _connection(decrypted: _Decryptor) -> Connection:
+    connection = Connection("quic", decrypted.packets, decrypted.packets, "h3")
+    # What follows a connection's end, such as a stateless reset, can't be decrypted.
+    closed = [each for each in connection.packets if not each.parts and len(each.payload) > 100]
+    if closed and not decrypted.has_keys:
+        connection.unread = f"its streams, acknowledgements and credit, as {NO_KEYS}"
+    elif len(closed) > 3 + len(connection.packets) // 100:
+        connection.unread = f"{len(closed):,} of its packets, which its keys don't decrypt"
+    else:
+        _Streams(connection, _parameters(decrypted.hello.data)).read()
+    return connection
+
+
+def _parameters(hello: bytearray) -> QuicTransportParameters | None:
+    """The client's, which hold its first credit."""
+    with suppress(ValueError, AssertionError, tls.Alert):
+        extensions = dict(tls.pull_client_hello(Buffer(data=bytes(hello))).other_extensions)
+        if data := extensions.get(tls.ExtensionType.QUIC_TRANSPORT_PARAMETERS):
+            return pull_quic_transport_parameters(Buffer(data=data))
+    return None
+
+
+class _Streams:
+    def __init__(self, connection: Connection, parameters: QuicTransportParameters | None) -> None:
+        self._connection, self._parameters = connection, parameters
+        self._numbers: list[int] = []
+        self._acks: list[tuple[float, list[Range]]] = []
+        self._responses: dict[int, Response] = {}
+        self._bytes: dict[int, Reassembly] = defaultdict(Reassembly)
+        self._ends: dict[int, int] = {}
+        self._credit: dict[int | None, list[tuple[float, int]]] = defaultdict(list)
+        self._challenges: dict[bytes, float] = {}
+
+    def read(self) -> None:
+        connection = self._connection
+        for packet in connection.packets:
+            for part in packet.parts:
+                if part.kind in ("1RTT", "0RTT"):
+                    (self._from_server if packet.is_down else self._from_client)(packet, part)
+        connection.acknowledged = connection.released = acknowledge(self._numbers, self._acks)
+        for stream, response in self._responses.items():
+            start, end = stream * STREAM_SPAN, self._ends.get(stream, 0)
+            if end:
+                first = next(h3_data(self._bytes[stream].data), (0, 0))[0]
+                response.chunks = [(start + min(first, end - 1), start + end)]
+            connection.responses.append(response)
+            if self._parameters:
+                first = self._parameters.initial_max_stream_data_bidi_local or 0
+                steps = [(-math.inf, first), *self._credit[stream]]
+                connection.limits.append(Limit(stream, [(start, start + end)], steps))
+        if self._parameters:
+            steps = [(-math.inf, self._parameters.initial_max_data or 0), *self._credit[None]]
+            connection.limits.append(Limit(None, None, steps))
+
+    def _from_server(self, packet: Packet, part: Part) -> None:
+        connection, has_data = self._connection, False
+        for frame in part.frames:
+            if frame[0] == "stream":
+                _, stream, offset, data, is_last = frame
+                end = offset + len(data)
+                if data and stream < _MOST_STREAMS and end < STREAM_SPAN:
+                    start, has_data = stream * STREAM_SPAN, True
+                    connection.pieces.append((len(connection.data), start + offset, start + end))
+                    if end > self._ends.get(stream, 0):
+                        self._ends[stream] = end
+                    if offset < 1 << 16:  # far enough for the headers
+                        self._bytes[stream].add(offset, data)
+                if is_last and stream in self._responses:
+                    self._responses[stream].is_finished = True
+            elif frame[0] == "reset_stream" and frame[1] in self._responses:
+                self._responses[frame[1]].is_finished = True
+            elif frame[0] == "path_challenge":
+                self._challenges.setdefault(frame[1], packet.sent)
+        if has_data:
+            connection.data.append(packet)
+            connection.sizes.append(part.size)
+            self._numbers.append(part.number)
+
+    def _from_client(self, packet: Packet, part: Part) -> None:
+        for frame in part.frames:
+            if frame[0] == "stream" and not frame[1] % 4 and frame[1] < _MOST_STREAMS:
+                fresh = Response(frame[1], packet.sent, packet.arrived)
+                response = self._responses.setdefault(frame[1], fresh)
+                response.heard = min(response.heard, packet.arrived)
+            elif packet.arrived == math.inf:
+                continue
+            elif frame[0] == "ack":
+                self._acks.append((packet.arrived, frame[1]))
+            elif frame[0] == "max_data":
+                self._credit[None].append((packet.arrived, frame[1]))
+            elif frame[0] == "max_stream_data":
+                self._credit[frame[1]].append((packet.arrived, frame[2]))
+            elif frame[0] == "path_response" and frame[1] in self._challenges:
+                self._connection.validations.append(
+                    (self._challenges.pop(frame[1]), packet.arrived)
+                )

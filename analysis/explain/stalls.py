@@ -1,0 +1,78 @@
+"""How things stood at the end of a trial that never finished."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy
+
+from analysis.explain.budget import Budget
+from analysis.explain.reading.packets import Packet
+from analysis.explain.spans import numbers
+from quiclab.units import counted
+
+
+def describe_end(budget: Budget, end_s: float) -> str:
+    delivery, connection = budget.delivery, budget.delivery.connection
+    is_fresh = (delivery.arrived <= end_s) & ~delivery.is_wasted
+    since_s = float(delivery.arrived[is_fresh].max(initial=0))
+    later = [each for each in connection.packets if since_s <= each.sent <= end_s]
+    sentences = [
+        f"New data last arrived at {since_s:.3f} s." if since_s else "No data ever arrived."
+    ]
+    for name, is_down in ("server", True), ("client", False):
+        sentences.append(
+            f"From then on the {name} {_sent([e for e in later if e.is_down == is_down])}."
+        )
+    if not any(each.heard <= end_s for each in connection.responses):
+        sentences.append("No request reached the server.")
+    elif len(delivery.sent):
+        end = numbers([end_s])
+        flight = delivery.in_flight_at(end)[0]
+        is_spent = any(delivery.out_of(limit).count(end)[0] for limit in connection.limits)
+        missing = numpy.diff(delivery.edges)[
+            (delivery.cell_sent <= end_s) & (delivery.cell_arrived > end_s)
+        ]
+        sentences.append(
+            f"In the end the server had {flight:,.0f} bytes in flight and "
+            f"{'had used up the credit that had reached it' if is_spent else 'credit left'}, "
+            f"and the client lacked {missing.sum():,} of the bytes that were sent."
+        )
+        if is_spent:
+            sentences += _lost_credit(connection.packets)
+    return " ".join(sentences)
+
+
+def _sent(packets: Sequence[Packet]) -> str:
+    if not packets:
+        return "sent nothing"
+    kinds = Counter(
+        str(frame[0]).upper() + ("" if part.kind == "1RTT" else f" in {part.kind} packets")
+        for packet in packets
+        for part in packet.parts
+        for frame in part.frames
+    )
+    listed = ", ".join(f"{count} {kind}" for kind, count in kinds.most_common(4))
+    dropped = sum(each.is_dropped for each in packets)
+    text = f"sent {counted(len(packets), 'packet')}" + (f" ({listed})" if listed else "")
+    return f"{text}, the last at {packets[-1].sent:.3f} s" + (
+        f"; {dropped} were dropped" if dropped else ""
+    )
+
+
+def _lost_credit(packets: Sequence[Packet]) -> list[str]:
+    """For each limit whose highest value was only ever in dropped packets."""
+    highest: dict[tuple[object, ...], tuple[object, list[Packet]]] = {}
+    for packet in (each for each in packets if not each.is_down):
+        for frame in (frame for part in packet.parts for frame in part.frames):
+            if frame[0] in ("max_data", "max_stream_data"):
+                value, carriers = highest.get(frame[:-1], (None, []))
+                highest[frame[:-1]] = (
+                    frame[-1],
+                    [*carriers, packet] if value == frame[-1] else [packet],
+                )
+    return [
+        f"The client's last {str(key[0]).upper()}, for {value:,} bytes, was dropped at "
+        f"{carriers[-1].gone:.3f} s, and the client did not send it again."
+        for key, (value, carriers) in highest.items()
+        if all(each.is_dropped for each in carriers)
+    ]

@@ -1,0 +1,129 @@
+"""What the store keeps of a trial's packets: enough to draw its page, in little room."""
+
+import json
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy
+
+from analysis.explain.budget import COLUMN_OF, COLUMNS, Budget
+from analysis.explain.columns import Kind
+from analysis.explain.packed import Table, pack
+from analysis.explain.reading.quic import STREAM_SPAN
+from analysis.explain.spans import Mask, Numbers, Timeline, numbers
+
+_STEPS = {
+    **dict.fromkeys(("sent_s", "flight_s", "queue_s", "at_s"), 1e-4),
+    "round_trip_s": 1e-3,
+    "in_flight_bytes": 1000,
+    "credit_bytes": 1000,
+}
+_BINS = 400
+_STREAM_POINTS = 1500  # for all streams together
+_FIRST_ROWS = 30_000  # more would not fit anyway
+
+
+def packets_table(budgets: Sequence[Budget]) -> Table:
+    parts = [
+        part | {"connection": numpy.full(len(part["sent_s"]), number)}
+        for number, budget in enumerate(budgets)
+        for part in _rows(budget)
+    ]
+    return {name: numpy.concatenate([each[name] for each in parts]) for name in parts[0]}
+
+
+def _rows(budget: Budget) -> tuple[Table, Table]:
+    """The server's packets with data, and all others."""
+    delivery, connection = budget.delivery, budget.delivery.connection
+    has_data = set(map(id, connection.data))
+    others = [each for each in connection.packets if id(each) not in has_data]
+    others.sort(key=lambda each: each.is_down)
+
+    def common(packets: Sequence[Any]) -> Table:
+        rows = [
+            (e.is_down, e.sent, e.gone - e.sent, len(e.frame), e.number, e.fate, e.passages[-1][0])
+            for e in packets
+        ]
+        names = "is_down", "sent_s", "flight_s", "size_bytes", "number", "fate", "link"
+        table = dict(zip(names, numbers(rows).reshape(-1, len(names)).T, strict=True))
+        waits = [sum([way[2] - way[1] for way in e.passages if way[3]]) for e in packets]
+        is_quic = numpy.full(len(packets), float(connection.transport == "quic"))
+        return table | {"queue_s": numbers(waits), "is_quic": is_quic}
+
+    data = common(connection.data)
+    packets, _, ends = numpy.array(connection.pieces, numpy.int64).reshape(-1, 3).T
+    last_ends = numpy.zeros(len(connection.data), numpy.int64)
+    last_ends[packets] = ends
+    resent = numpy.where(delivery.by_timer, Kind.RESENT_BY_TIMER, Kind.RESENT)
+    resent = numpy.where(delivery.spurious_bytes > 0, Kind.SPURIOUS, resent)
+    is_quic = connection.transport == "quic"
+    own = {
+        "kind": numpy.where(delivery.resent_bytes > 0, resent, Kind.DATA),
+        "stream": last_ends // STREAM_SPAN if is_quic else _h2_streams(budget, last_ends),
+        "offset": last_ends % STREAM_SPAN,
+        "in_flight_bytes": delivery.in_flight,
+        "credit_bytes": delivery.in_flight + delivery.room,
+        "round_trip_s": delivery.round_trips,
+    }
+    blank = {name: numpy.full(len(others), math.nan) for name in own}
+    blank["kind"] = numpy.full(len(others), float(Kind.CONTROL))
+    return data | {name: numbers(each) for name, each in own.items()}, common(others) | blank
+
+
+def _h2_streams(budget: Budget, ends: Any) -> Numbers:
+    """The stream of the last body byte before each of these."""
+    responses = budget.delivery.connection.responses
+    starts = sorted((start, each.stream) for each in responses for start, _ in each.chunks)
+    rows = numpy.searchsorted([start for start, _ in starts], ends)
+    return numbers(numbers([math.nan, *(stream for _, stream in starts)])[rows])
+
+
+def pack_packets(table: Table, most_bytes: int) -> tuple[list[dict[str, Any]], int]:
+    """The attachment, and how many packets each of its plain ones stands for.
+
+    Drops and resends are the last to be left out.
+    """
+    count = len(table["kind"])
+    is_special: Mask = (table["fate"] > 1) | (table["kind"] > Kind.DATA)
+    every = count // _FIRST_ROWS + 1
+    while True:
+        is_kept = numpy.arange(count) % every == 0
+        is_kept |= is_special & (is_special.cumsum() % (every // 8 + 1) == 0)
+        packed = pack({name: each[is_kept] for name, each in table.items()}, _STEPS)
+        if (size := len(json.dumps(packed))) <= most_bytes or every > 8 * count:
+            return packed, every
+        every = max(every + 1, int(every * size / most_bytes))
+
+
+def pack_streams(budgets: Sequence[Budget]) -> list[dict[str, Any]]:
+    """How much of each response the client could read, over time."""
+    answered = [
+        (number, budget.delivery, response)
+        for number, budget in enumerate(budgets)
+        for response in budget.delivery.connection.responses
+        if response.chunks
+    ]
+    rows = [numpy.empty((4, 0))]
+    for number, delivery, response in answered[: _STREAM_POINTS // 3]:
+        _, totals = delivery.use_of(response.chunks)
+        cells = delivery.cells_of(response.chunks[0][0], response.chunks[-1][1])
+        moments = numpy.maximum.accumulate(delivery.cell_readable[cells])
+        picks = numpy.flatnonzero((numpy.diff(totals, prepend=0) > 0) & numpy.isfinite(moments))
+        count = min(len(picks), max(_STREAM_POINTS // len(answered) - 1, 2), 600)
+        picks = picks[numpy.linspace(0, len(picks) - 1, count).astype(int)]
+        at_s, size = numpy.append(response.asked, moments[picks]), numpy.append(0, totals[picks])
+        rows.append(numpy.array(numpy.broadcast_arrays(number, response.stream, at_s, size)))
+    names = "connection", "stream", "at_s", "readable_bytes"
+    return pack(dict(zip(names, numpy.concatenate(rows, axis=1), strict=True)), _STEPS)
+
+
+def pack_band(timeline: Timeline) -> list[dict[str, Any]]:
+    """Each column's share, in per cent, of each of many equal stretches that end at `at_s`."""
+    edges = numpy.linspace(timeline.edges[0], timeline.edges[-1], _BINS + 1)
+    lengths, table = numpy.diff(timeline.edges), {"at_s": edges[1:]}
+    for number, column in enumerate(COLUMNS):
+        so_far = numpy.append(0, (lengths * (COLUMN_OF[timeline.labels] == number)).cumsum())
+        spent = numpy.diff(numpy.interp(edges, timeline.edges, so_far))
+        table[column.removesuffix("_s") + "_pct"] = 100 * spent / numpy.diff(edges)
+    return pack(table, {"at_s": 1e-6})

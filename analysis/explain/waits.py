@@ -1,0 +1,201 @@
+"""The reasons for which a connection may stand still, each as the time in which it held."""
+
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy
+
+from analysis.explain.delivery import Delivery
+from analysis.explain.reading.connection import Response
+from analysis.explain.reading.packets import Packet
+from analysis.explain.spans import Numbers, Spans, numbers
+from quiclab.record import Fate
+
+_QUEUED_S = 0.002  # a frame that waits longer shows that its link is a bottleneck just then
+_REACTION_S = 0.002  # that a program may take to answer an acknowledgement
+_LATE_ACK_S = 0.06  # QUIC's receivers promise 25 ms
+PATH_FATES = (Fate.LINK_DOWN, Fate.NAT)
+
+
+@dataclass(frozen=True)
+class Exchange:
+    """A response's moments. Those that never came are infinite."""
+
+    response: Response
+    begun: float  # its first body byte left
+    all_sent: float
+    last_left: float  # the packet with which it became whole
+    whole: float
+
+    @classmethod
+    def of(cls, delivery: Delivery, response: Response, ended_s: float | None) -> "Exchange":
+        """`ended_s` is when the client is known to have had all of it."""
+        if not response.chunks:
+            over = response.heard if response.is_finished else math.inf
+            return cls(response, over, over, over, over)
+        cells = delivery.cells_of(response.chunks[0][0], response.chunks[-1][1])
+        sent, readable = delivery.cell_sent[cells], delivery.cell_readable[cells]
+        begun = float(sent.min(initial=math.inf))
+        if response.is_finished is None and ended_s is not None:  # what follows is TLS's farewell
+            sent, readable = sent[readable <= ended_s], readable[readable <= ended_s]
+        if response.is_finished is False or not len(sent):
+            return cls(response, begun, math.inf, math.inf, math.inf)
+        whole = float(readable.max())
+        last_left = delivery.sent[delivery.arrived == whole].max(initial=begun)
+        all_sent = float(sent[numpy.isfinite(sent)].max(initial=begun))
+        return cls(
+            response, begun, all_sent, float(last_left) if whole < math.inf else whole, whole
+        )
+
+
+@dataclass(frozen=True)
+class LinkUse:
+    busy: Spans  # as the sender's clock has it
+    sending_s: dict[tuple[int, bool], float]  # by link, and whether towards the client
+
+
+def link_use(wire: Sequence[Packet], access: Sequence[bool], end_s: float) -> LinkUse:
+    """The slowest link towards the client always counts, and any other while frames wait for it."""
+    rows: dict[tuple[int, bool], list[tuple[float, ...]]] = defaultdict(list)
+    for packet in wire:
+        for link, entered, served, sent in packet.passages:
+            if sent and entered < end_s:
+                rows[link, packet.is_down].append((packet.sent, entered, served, sent))
+    tables = {key: numbers(each).T for key, each in rows.items()}
+    sending_s = {key: Spans(*table[2:]).total(0, end_s) for key, table in tables.items()}
+    downs = {link: each_s for (link, is_down), each_s in sending_s.items() if is_down}
+    access_s = sum(each_s for link, each_s in downs.items() if access[link])
+    slowest = max(downs, key=lambda link: access_s if access[link] else downs[link], default=0)
+    starts, ends = [numbers([])], [numbers([])]
+    for (link, is_down), (left, entered, served, sent) in tables.items():
+        is_slowest = is_down and (link == slowest or (access[link] and access[slowest]))
+        counts = served - entered > _QUEUED_S
+        counts |= is_slowest or sending_s[link, is_down] > 0.8 * end_s
+        lead_s = (entered - left).min() if is_down else 0
+        starts.append(entered[counts] - lead_s)
+        ends.append(sent[counts] - lead_s)
+    return LinkUse(Spans(numpy.concatenate(starts), numpy.concatenate(ends)).merged(), sending_s)
+
+
+def sending(packets: Sequence[Packet]) -> Spans:
+    """The time that each took on its slowest link, as the sender's clock has it."""
+    spans = []
+    for packet in packets:
+        _, entered, served, sent = max(packet.passages, key=lambda each: each.sent - each.served)
+        lead_s = entered - packet.passages[0].entered
+        spans.append((served - lead_s, sent - lead_s))
+    return Spans.of(spans)
+
+
+def silences(wire: Sequence[Packet], round_trip_s: float) -> tuple[Spans, Spans]:
+    """When nothing was on its way in either direction: soon after a drop, and otherwise."""
+    sent, gone = numbers([each.sent for each in wire]), numbers([each.gone for each in wire])
+    starts, ends = Spans(sent, numpy.maximum(gone, sent + 1e-9)).gaps()
+    drops = numpy.sort(numbers([each.gone for each in wire if each.is_dropped]))
+    latest = numpy.append(-math.inf, drops)[drops.searchsorted(starts + 1e-6, "right")]
+    follows_drop = starts - latest <= 2 * round_trip_s + _REACTION_S
+    return Spans(starts[follows_drop], ends[follows_drop]), Spans(
+        starts[~follows_drop], ends[~follows_drop]
+    )
+
+
+def moves(delivery: Delivery) -> Spans:
+    """From the last data over one path, until data leaves that will arrive over the next."""
+    arriving = (each for each in delivery.connection.data if each.arrived < math.inf)
+    paths = [list(run) for _, run in itertools.groupby(arriving, lambda each: each.client)]
+    gaps = [(max(e.arrived for e in old), new[0].sent) for old, new in itertools.pairwise(paths)]
+    cut_off = numpy.isin(delivery.fates, PATH_FATES)
+    if paths and delivery.sent[cut_off].max(initial=-math.inf) > paths[-1][-1].sent:
+        gaps.append((max(each.arrived for each in paths[-1]), math.inf))
+    return Spans.of(gaps)
+
+
+def slowdowns(delivery: Delivery) -> dict[str, Numbers]:
+    """When the server learnt of what makes a sender slow down, by what had really happened."""
+    connection = delivery.connection
+    is_resent = numpy.isfinite(delivery.resent_at)
+    # Linux's TCP learns to tolerate reordering, so only its resending shows what it took for lost.
+    known = delivery.resent_at if connection.transport == "tcp" else delivery.given_up
+    is_lost = delivery.is_dropped & ~numpy.isin(delivery.fates, PATH_FATES)
+    is_marked = numpy.array([each.is_marked for each in connection.data], dtype=bool)
+    found = {
+        "loss": delivery.given_up[is_lost],
+        "reordering": known[is_resent & delivery.is_reordered],
+        "timer": known[is_resent & ~delivery.is_dropped & ~delivery.is_reordered],
+        "mark": delivery.acknowledged[is_marked],
+    }
+    if connection.wire is not connection.packets:  # its tunnel slows down for its own losses
+        lost = (
+            e for e in connection.wire if e.is_down and e.is_dropped and e.fate not in PATH_FATES
+        )
+        found["loss"] = numpy.append(found["loss"], [each.gone for each in lost])
+    return {kind: numpy.sort(each[numpy.isfinite(each)]) for kind, each in found.items()}
+
+
+def after_slowdown(signals: Numbers, fresh_starts: Numbers) -> Spans:
+    """A new path begins with a new slow start."""
+    bounds = numpy.concatenate([[-math.inf], fresh_starts, [math.inf]])
+    return Spans(numpy.append(signals, math.inf)[signals.searchsorted(bounds[:-1])], bounds[1:])
+
+
+def at_own_limit(delivery: Delivery, signals: Numbers) -> Spans:
+    """No packet tells of a sender's buffer. It shows as a ceiling on what is unacknowledged.
+
+    A congestion window would double in each round trip, or at least gain a packet in two.
+    """
+    trip_s, buffered = delivery.round_trip_s, delivery.buffered
+    if not trip_s or len(buffered) < 20:
+        return Spans()
+    packet_bytes = delivery.sizes.max()
+    # The kernel counts its buffer in memory, and has it refilled in pieces, so TCP's is rough.
+    is_rough = delivery.connection.transport == "tcp" and not len(signals)
+    margin = max(1.1 * packet_bytes, 0.3 * buffered.max() if is_rough else 0)
+    touches = delivery.sent[buffered >= buffered.max() - margin]
+    rounds = len(numpy.unique((touches - touches[0]) // trip_s))
+    spanned = (touches[-1] - touches[0]) / trip_s + 1
+    has_slowed = signals.min(initial=math.inf) < touches[-1]
+    if rounds < (7 if has_slowed else 3) or rounds < 0.4 * spanned:
+        return Spans()
+    if is_rough and not _is_level(delivery, touches[0]):
+        return Spans()
+    until = numpy.append(signals, math.inf)[signals.searchsorted(touches)]
+    return Spans(touches, numpy.maximum(until, touches + 2 * trip_s)).merged()
+
+
+def _is_level(delivery: Delivery, since: float) -> bool:
+    """Whether the second half of the time from then on peaks no higher than the first."""
+    later = delivery.sent >= since
+    moments, buffered = delivery.sent[later], delivery.buffered[later]
+    is_early = moments <= (moments[0] + moments[-1]) / 2
+    return bool(buffered.max() <= buffered[is_early].max() + delivery.sizes.max())
+
+
+def sender_idle(delivery: Delivery, signals: Numbers) -> tuple[Spans, Spans]:
+    """When acknowledgements made room and the server sent nothing: some room, and all there is."""
+    sent, trip_s = delivery.sent, delivery.least_round_trip_s
+    next_sent = numpy.append(sent[1:], math.inf)
+    acks = numpy.append(numpy.sort(delivery.acknowledged), math.inf)
+    first_ack = acks[acks[:-1].searchsorted(sent, "right")]
+    has_slowed = signals.min(initial=math.inf) < next_sent
+    # A pacer spreads a window over a round trip, and after losses that may be a packet or two.
+    patience_s = numpy.maximum(_REACTION_S, numpy.where(has_slowed, trip_s, trip_s / 10))
+    with numpy.errstate(invalid="ignore"):
+        is_slack = (next_sent - delivery.drained_to(0.25) > patience_s) & ~has_slowed
+        is_empty = next_sent - numpy.maximum.accumulate(delivery.landed) > patience_s
+    return Spans(first_ack[is_slack], next_sent[is_slack]), Spans(
+        first_ack[is_empty], next_sent[is_empty]
+    )
+
+
+def receiver_idle(delivery: Delivery) -> Spans:
+    """When data had arrived and the client's QUIC did not answer. TCP's is the kernel's job."""
+    if delivery.connection.transport == "tcp":
+        return Spans()
+    answers = numbers([each.sent for each in delivery.connection.packets if not each.is_down])
+    arrivals = delivery.arrived[numpy.isfinite(delivery.arrived)]
+    answered = numpy.append(answers, math.inf)[answers.searchsorted(arrivals)]
+    is_late = answered - arrivals > _LATE_ACK_S
+    return Spans(arrivals[is_late], answered[is_late]).merged()

@@ -1,0 +1,213 @@
+"""A trial's packets as linked, zoomable panels on one time axis."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy
+from bokeh import models
+from bokeh.plotting import figure
+
+from analysis.explain.columns import BUDGET, FATES, Kind
+from analysis.explain.packed import Table
+from analysis.explain.spans import Mask, Numbers, numbers
+from quiclab.record import Fate
+
+# Okabe and Ito's, which can be told apart with any kind of colour blindness.
+_BLUE, _ORANGE, _GREEN, _RED, _PINK, _SKY, _YELLOW = (
+    "#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#f0e442",
+)  # fmt: skip
+_GREY, _BLACK = "#b8bec7", "#222222"
+BAND_COLOURS = dict(
+    zip(BUDGET, (_SKY, _GREY, _YELLOW, _GREEN, _ORANGE, _BLUE, _RED, _BLACK, _PINK), strict=True)
+)
+_KINDS = {
+    Kind.CONTROL: "no data of the server's",
+    Kind.DATA: "data",
+    Kind.RESENT: "resent after acknowledgements",
+    Kind.RESENT_BY_TIMER: "resent by a timer",
+    Kind.SPURIOUS: "resent needlessly",
+}
+_LINE_COLOURS = _BLUE, _ORANGE, _GREEN, _RED, _PINK, _SKY, _BLACK
+_TIME = "Time since the first packet (s)"
+
+
+def _words(field: str, names: Mapping[int, str]) -> Any:
+    """Looks a code up in the page, so that no packet has to carry its words."""
+    listed = [names.get(code, "") for code in range(max(names) + 1)]
+    return models.CustomJSHover(args={"names": listed}, code="return names[value]", name=field)
+
+
+def _number(digits: int, unit: str) -> Any:
+    code = "return Number.isNaN(value) ? '-' : value.toFixed(digits) + unit"
+    return models.CustomJSHover(args={"digits": digits, "unit": unit}, code=code)
+
+
+def _panel(name: str, title: str, label: str, axis: Any, height: int) -> Any:
+    panel: Any = figure(
+        name=name,
+        title=title,
+        x_range=axis,
+        height=height,
+        sizing_mode="stretch_width",
+        min_border_left=62,
+        tools="xpan,xwheel_zoom,box_zoom,reset",
+        active_drag="box_zoom",
+        toolbar_location="above",
+    )
+    panel.toolbar.logo, panel.yaxis.axis_label = None, label
+    return panel
+
+
+def _place_legend(panel: Any) -> None:
+    if panel.legend:
+        legend = panel.legend[0]
+        legend.update(
+            orientation="horizontal", click_policy="hide", border_line_alpha=0, padding=0, margin=2
+        )
+        legend.update(label_text_font_size="11px", location="left")
+        panel.add_layout(legend, "below")
+
+
+def _source(table: Mapping[str, Numbers], rows: Mask) -> Any:
+    return models.ColumnDataSource({k: v[rows].astype(numpy.float32) for k, v in table.items()})
+
+
+def _positions(packets: Table) -> Numbers:
+    """In MB. Streams and connections lie one above the other, in the order of their first bytes."""
+    has_data = numpy.isfinite(packets["offset"])
+    # TCP's offsets are those of its whole connection.
+    streams = numpy.where(packets["is_quic"] > 0, packets["stream"], 0)
+    keys = (packets["connection"] * 2**32 + streams)[has_data]
+    _, places = numpy.unique(keys, return_inverse=True)
+    tops = numpy.zeros(places.max(initial=-1) + 1)
+    numpy.maximum.at(tops, places, packets["offset"][has_data])
+    positions = numpy.zeros(len(has_data))
+    positions[has_data] = (tops.cumsum() - tops)[places] + packets["offset"][has_data]
+    return numbers(positions / 1e6)
+
+
+def packets_panel(packets: Table, links: Sequence[str], axis: Any) -> Any:
+    panel = _panel(
+        "packets", "Each packet, when it was sent", "Position in the data (MB)", axis, 330
+    )
+    kind, is_dropped = packets["kind"], packets["fate"] > Fate.DELIVERED
+    table = {name: packets[name] for name in ("sent_s", "size_bytes", "number", "stream", "kind")}
+    table |= {name: packets[name] for name in ("fate", "link", "is_down", "connection", "offset")}
+    table |= {f"{e}_ms": 1000 * packets[f"{e}_s"] for e in ("flight", "queue", "round_trip")}
+    table["position"] = _positions(packets)
+    is_resent = numpy.isin(kind, (Kind.RESENT, Kind.RESENT_BY_TIMER))
+    marks = [
+        ("no data", (kind == Kind.CONTROL) & ~is_dropped, "square", 3, _GREY),
+        ("data", (kind == Kind.DATA) & ~is_dropped, "square", 2.5, _BLUE),
+        ("resent", is_resent & ~is_dropped, "triangle", 7, _GREEN),
+        ("resent needlessly", (kind == Kind.SPURIOUS) & ~is_dropped, "diamond", 8, _PINK),
+        ("dropped", is_dropped, "x", 7, _RED),
+    ]
+    drawn = [
+        panel.scatter(
+            "sent_s",
+            "position",
+            source=_source(table, rows),
+            marker=marker,
+            size=size,
+            fill_color=colour,
+            line_color=colour if marker == "x" else None,
+            line_width=1.5,
+            legend_label=label,
+        )
+        for label, rows, marker, size, colour in marks
+        if rows.any()
+    ]
+    fates = {0: "still on its way", 1: "arrived"} | {
+        int(k): f"dropped by {v}" for k, v in FATES.items()
+    }
+    formats = {
+        "@is_down": _words("is_down", {0: "from the client", 1: "from the server"}),
+        "@kind": _words("kind", {int(code): words for code, words in _KINDS.items()}),
+        "@fate": _words("fate", fates),
+        "@link": _words("link", dict(enumerate(links))),
+        **{f"@{name}": _number(0, "") for name in ("number", "stream")},
+        **{f"@{name}_ms": _number(1, " ms") for name in ("flight", "queue", "round_trip")},
+    }
+    tips = [
+        ("sent", "@sent_s{0.0000} s, @is_down{custom}"),
+        ("packet", "number @number{custom}, @size_bytes{0,0} bytes, connection @connection{0}"),
+        ("carries", "@kind{custom}; stream @stream{custom}"),
+        ("fate", "@fate{custom} after @flight_ms{custom}; last on @link{custom}"),
+        ("queued", "@queue_ms{custom}"),
+        ("acknowledged after", "@round_trip_ms{custom}"),
+    ]
+    panel.add_tools(models.HoverTool(renderers=drawn, tooltips=tips, formatters=formats, limit=1))
+    _place_legend(panel)
+    return panel
+
+
+def flight_panel(packets: Table, axis: Any) -> Any:
+    panel = _panel(
+        "flight", "Bytes in flight, and what the client's credit allowed", "KB", axis, 200
+    )
+    has_data = packets["kind"] > Kind.CONTROL
+    rows = [has_data & (packets["connection"] == e) for e in numpy.unique(packets["connection"])]
+
+    def lines(name: str) -> tuple[list[Any], list[Any]]:
+        moments = [packets["sent_s"][each].astype(numpy.float32) for each in rows]
+        return moments, [(packets[name][each] / 1000).astype(numpy.float32) for each in rows]
+
+    top = numpy.nanmax(packets["in_flight_bytes"], initial=1000) / 1000
+    least = numpy.nanmin(packets["credit_bytes"], initial=numpy.inf) / 1000
+    panel.multi_line(*lines("in_flight_bytes"), color=_BLUE, legend_label="in flight")
+    if least < numpy.inf:
+        label = (
+            "credit"
+            if least < 1.5 * top
+            else f"credit (never under {least:,.0f} KB: off the scale)"
+        )
+        panel.multi_line(*lines("credit_bytes"), color=_ORANGE, legend_label=label)
+    panel.y_range = models.Range1d(start=0, end=(1.6 if least < 1.5 * top else 1.1) * top)
+    _place_legend(panel)
+    return panel
+
+
+def queue_panel(packets: Table, axis: Any) -> Any:
+    panel = _panel("queue", "The time that each packet waited in queues", "ms", axis, 170)
+    for is_down, label, colour in (1, "towards the client", _BLUE), (0, "from the client", _ORANGE):
+        rows = numpy.flatnonzero(
+            (packets["is_down"] == is_down) & (packets["fate"] == Fate.DELIVERED)
+        )
+        rows = rows[packets["sent_s"][rows].argsort()]
+        values = (
+            each.astype(numpy.float32)
+            for each in (packets["sent_s"][rows], 1000 * packets["queue_s"][rows])
+        )
+        panel.line(*values, color=colour, legend_label=label)
+    panel.y_range.start = 0
+    _place_legend(panel)
+    return panel
+
+
+def streams_panel(streams: Table, axis: Any) -> Any:
+    panel = _panel("streams", "Each stream: how much of it the client could read", "KB", axis, 180)
+    keys = dict.fromkeys(zip(streams["connection"], streams["stream"], strict=True))
+    data: dict[str, Any] = {"xs": [], "ys": [], "name": [], "colour": []}
+    for place, (connection, stream) in enumerate(keys):
+        rows = (streams["connection"] == connection) & (streams["stream"] == stream)
+        data["xs"].append(streams["at_s"][rows].repeat(2)[1:])
+        data["ys"].append(streams["readable_bytes"][rows].repeat(2)[:-1] / 1000)
+        data["name"].append(f"stream {stream:.0f} of connection {connection:.0f}")
+        data["colour"].append(_LINE_COLOURS[place % len(_LINE_COLOURS)])
+    panel.multi_line("xs", "ys", color="colour", source=models.ColumnDataSource(data))
+    panel.add_tools(models.HoverTool(tooltips="@name", limit=1))
+    return panel
+
+
+def band_panel(band: Table, axis: Any) -> Any:
+    panel = _panel("budget", "Where the time went", "Share (%)", axis, 150)
+    ends, below = band["at_s"], numpy.zeros(len(band["at_s"]))
+    for column, colour in BAND_COLOURS.items():
+        share = band[column.removesuffix("_s") + "_pct"]
+        if share.any():
+            heights = (numpy.append(each[:1], each) for each in (below, below + share))
+            panel.varea_step(numpy.append(0, ends), *heights, step_mode="before", color=colour)
+            below = below + share
+    panel.y_range, panel.xaxis.axis_label = models.Range1d(start=0, end=100), _TIME
+    return panel

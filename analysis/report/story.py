@@ -1,0 +1,143 @@
+"""One trial in words: where its time went, and how it differs from its cell's median."""
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from analysis.derived import derived
+from analysis.explain.columns import BUDGET
+from analysis.labels import describe, format_number
+from analysis.report.differences import difference, median_budget, seconds
+from analysis.results import CellResult, ExperimentResult, Results
+from analysis.stats.pairs import protocol_pairs
+from quiclab.engine.store import Store, StoredTrial
+from quiclab.errors import BadInput
+from quiclab.trial import Status
+from quiclab.units import counted
+
+
+@dataclass(frozen=True)
+class Subject:
+    experiment: ExperimentResult
+    cell: CellResult
+    trial: StoredTrial
+
+    @property
+    def title(self) -> str:
+        shown = dict.fromkeys(["client", "protocol", *self.experiment.columns])
+        where = describe(self.cell.factors, shown)
+        return f"Trial {self.trial.trial}: {self.experiment.name}" + (f", {where}" if where else "")
+
+
+def file_name(subject: Subject) -> str:
+    return re.sub(r"[^\w-]", "_", subject.trial.trial)
+
+
+def subjects(results: Results) -> Iterator[Subject]:
+    for experiment in results.experiments:
+        for cell in experiment.cells:
+            yield from (Subject(experiment, cell, trial) for trial in cell.trials)
+
+
+def furthest(results: Results) -> Subject:
+    """From its cell's median, as a factor. A time-out comes before all others."""
+    medians: dict[CellResult, float] = {}
+
+    def distance(subject: Subject) -> tuple[bool, float]:
+        cell, metric = subject.cell, subject.experiment.metric
+        if cell not in medians:
+            medians[cell] = summary.median if (summary := cell.summary(metric)) else 0
+        value, median = subject.trial.metrics.get(metric) or 0, medians[cell]
+        return subject.trial.timed_out, abs(math.log(value / median)) if min(
+            value, median
+        ) > 0 else -1
+
+    ran = [each for each in subjects(results) if each.trial.status in (Status.OK, Status.FAILED)]
+    if not ran:
+        raise BadInput("this folder has no trial that ran to its end")
+    return max(ran, key=distance)
+
+
+def counterpart(subject: Subject) -> Subject | None:
+    """The trial with the same run number from the other side of its pair."""
+    for pair in protocol_pairs(subject.experiment):
+        if subject.cell in (pair.newer, pair.older):
+            other = pair.older if subject.cell is pair.newer else pair.newer
+            for trial in other.trials:
+                if trial.run == subject.trial.run and trial.status in (Status.OK, Status.FAILED):
+                    return Subject(subject.experiment, other, trial)
+    return None
+
+
+def story(store: Store, subject: Subject) -> list[str]:
+    trial, facts = subject.trial, store.evidence(subject.trial.trial).get("packets")
+    lines = [_outcome(subject)]
+    if cause := derived(store).causes.get(trial.trial):
+        lines.append(f"It {cause.sentence} (limited_by: {cause.name}).")
+    if facts is None:
+        if trial.status in (Status.OK, Status.FAILED):
+            lines.append("It has no packet record. `quiclab rerun` repeats it with one.")
+        return lines
+    if "budget" in facts:
+        lines += _time(
+            subject, facts, is_download=bool(cause) or "time_s" in subject.experiment.metrics
+        )
+    if "drops" in facts:
+        lines.append(_losses(trial, facts))
+    if not cause:
+        lines += [f"The rest is unknown: {facts['unknown']}."] if "unknown" in facts else []
+        lines += [facts["caveat"]] if "caveat" in facts else []
+    return lines + ([facts["ending"]] if "ending" in facts else [])
+
+
+def _outcome(subject: Subject) -> str:
+    trial, metric = subject.trial, subject.experiment.metric
+    if trial.status is not Status.OK:
+        return f"It is {trial.status}: {trial.reason}."
+    summary, value = subject.cell.summary(metric), format_number(trial.metrics[metric])
+    assert summary
+    median = (
+        f"the median of its cell's {counted(summary.n, 'trial')} is {format_number(summary.median)}"
+    )
+    if metric == "time_s":
+        return f"It took {value} s; {median} s."
+    return f"{subject.experiment.metrics[metric].label}: {value}; {median}."
+
+
+def _time(subject: Subject, facts: dict[str, Any], *, is_download: bool) -> list[str]:
+    spent, usual = facts["budget"], median_budget(subject.cell)
+    parts = ", ".join(
+        f"{seconds(spent[column])} {BUDGET[column]}"
+        for column in sorted(BUDGET, key=lambda each: -spent[each])
+        if spent[column] >= max(0.001, 0.005 * facts["span_s"])
+    )
+    lines = [f"{'It' if is_download else 'Its largest connection'} spent {parts}."] if parts else []
+    column, start_s, end_s = facts["longest"]
+    if column in BUDGET and column != "link_s":
+        length = seconds(end_s - start_s)
+        lines.append(f"Its longest wait was {length} {BUDGET[column]}, from {start_s:.3f} s.")
+    is_apart = usual and abs(sum(spent.values()) / sum(usual.values()) - 1) > 0.01
+    if usual and is_apart and "link_s" in subject.trial.metrics:
+        lines.append(difference("It", spent, usual, "its cell's median"))
+    return lines
+
+
+def _losses(trial: StoredTrial, facts: dict[str, Any]) -> str:
+    drops = "; ".join(
+        f"{count:,} {'towards' if is_down else 'from'} the client on {link}, by {why}"
+        for link, is_down, why, count in facts["drops"]
+    )
+    text = f"Of {counted(facts['count'], 'packet')}, " + (
+        f"these were dropped: {drops}." if drops else "none was dropped."
+    )
+    if resent := trial.metrics.get("resent_bytes"):
+        text += (
+            f" The server resent {resent:,} bytes, {trial.metrics['spurious_bytes']:,} needlessly."
+        )
+    if delay_ms := trial.metrics.get("resend_delay_ms"):
+        text += f" A dropped packet's data arrived {delay_ms:,.0f} ms later, in the median."
+    if blocked_s := trial.metrics.get("blocked_s"):
+        text += f" For {seconds(blocked_s)} a stream waited behind another's gap."
+    return text

@@ -1,0 +1,89 @@
+"""A trial's page: its story and its packets, beside the other protocol's. It needs no network."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from bokeh.embed import components
+from bokeh.layouts import column
+from bokeh.models import Range1d
+from bokeh.resources import Resources
+
+from analysis.explain.columns import BUDGET
+from analysis.explain.packed import unpack
+from analysis.figures import packets as panels
+from analysis.labels import format_number
+from analysis.report.story import Subject, story
+from quiclab.engine.folder import replacing
+from quiclab.engine.store import Store
+
+_TEMPLATE = jinja2.Template(
+    Path(__file__).with_name("trial.html.j2").read_text(encoding="utf-8"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+
+
+def write_trial_page(store: Store, subjects: Sequence[Subject], path: Path) -> None:
+    facts = [store.evidence(each.trial.trial).get("packets", {}) for each in subjects]
+    end_s = 1.02 * max(each.get("span_s", 0.001) for each in facts)
+    axis = Range1d(start=0, end=end_s, name="time")
+    sides = [_side(store, *each, axis) for each in zip(subjects, facts, strict=True)]
+    drawn = [each for each in sides if each["panels"]]
+    script, library = "", ""
+    if drawn:
+        script, places = components([each["panels"] for each in drawn])
+        library = Resources("inline", components=["bokeh"], log_level="warn").render_js()
+        for side, place in zip(drawn, places, strict=True):
+            side["place"] = place
+    page = _TEMPLATE.render(sides=sides, script=script, library=library)
+    with replacing(path) as draft:
+        draft.write_text(page, encoding="utf-8")
+
+
+def _side(store: Store, subject: Subject, facts: dict[str, Any], axis: Any) -> dict[str, Any]:
+    trial, lines, drawn = subject.trial.trial, story(store, subject), []
+    try:
+        tables = {
+            name: unpack(rows)
+            for name in ("packets", "streams", "budget")
+            if (rows := store.attachment(trial, name))
+        }
+    except ValueError as error:
+        tables = {}
+        lines.append(f"Its packets can't be drawn, as their table is damaged ({error}).")
+    if "packets" in tables:
+        packets = tables["packets"]
+        drawn = [panels.packets_panel(packets, facts["links"], axis)]
+        drawn += [panels.flight_panel(packets, axis)] if "budget" in tables else []
+        drawn.append(panels.queue_panel(packets, axis))
+    if "budget" in tables:
+        drawn += [
+            panels.streams_panel(tables["streams"], axis),
+            panels.band_panel(tables["budget"], axis),
+        ]
+    spent = facts.get("budget", {})
+    return {
+        "title": subject.title,
+        "story": lines,
+        "panels": column(drawn, sizing_mode="stretch_width") if drawn else None,
+        "place": "",
+        "every": facts.get("shown_every", 1),
+        "legend": [
+            (panels.BAND_COLOURS[name], format_number(round(spent[name], 3)), words)
+            for name, words in BUDGET.items()
+            if spent.get(name, 0) >= 0.0005
+        ],
+        "connections": [_connection(*e) for e in enumerate(store.attachment(trial, "connections"))],
+    }
+
+
+def _connection(number: int, row: dict[str, Any]) -> list[str]:
+    largest = max(BUDGET, key=lambda each: row.get(each, 0))
+    spent = f"{row[largest]:.3f} s {BUDGET[largest]}" if row.get(largest) else "-"
+    counts = (row.get(each) for each in ("requests", "packets", "lost_packets", "resent_bytes"))
+    named = [str(number), row["protocol"] or row["transport"], f"{row['opened_s']:.3f} s"]
+    return [*named, *("-" if each is None else f"{each:,}" for each in counts), spent]

@@ -1,0 +1,42 @@
+/* The packet record, in a mapped file. quiclab/record.py describes it. */
+#include "link.h"
+#include <stdlib.h>
+#include <string.h>
+
+static struct record *record;
+static size_t room_bytes;
+static uint32_t room_frames;
+
+void start_record(void *mapping, size_t bytes, uint32_t frames)
+{
+    record = mapping;
+    room_bytes = bytes - sizeof *record;
+    room_frames = frames;
+}
+
+/* A frame that the record has no room for gets an entry that nobody reads. */
+void record_arrival(struct frame *frame, bool is_down)
+{
+    static struct entry unread;
+    size_t length = (size_t)frame->length, size = sizeof(struct entry) + (length + 7) / 8 * 8;
+    frame->entry = &unread;
+    if (!record)
+        return;
+    if (record->is_cut || !room_frames || record->bytes + size > room_bytes) {
+        record->is_cut = true;
+        return;
+    }
+    frame->entry = (void *)((char *)(record + 1) + record->bytes);
+    *frame->entry =
+        (struct entry){.entered_ns = frame->at_ns, .length = (uint32_t)length, .is_down = is_down};
+    memcpy(frame->entry + 1, frame->data, length);
+    room_frames--;
+    record->bytes += size;
+}
+
+void finish(struct frame *frame, enum fate fate, int64_t at_ns)
+{
+    frame->entry->left_ns = at_ns;
+    frame->entry->fate = (uint8_t)fate;
+    free(frame);
+}
