@@ -21,7 +21,7 @@ step shellcheck setup.sh .ci/run tests/check.sh tests/guest/init \
     cli/completion.bash quiclab/components/{,*/}*.sh quiclab/components/lock
 step cppcheck --quiet --error-exitcode=1 --enable=warning,style,performance,portability \
     topologies/link/emulator
-step eslint --config hosts/browser/eslint.config.mjs hosts/browser
+step eslint --config hosts/browser/eslint.config.mjs hosts/browser benchmarks
 step rustfmt --check --edition 2021 hosts/clients/quiche_client/src/main.rs
 step cargo clippy --quiet --release --locked --target-dir "$CARGO_HOME/target" \
     --manifest-path hosts/clients/quiche_client/Cargo.toml -- --deny warnings

@@ -73,10 +73,11 @@ def _source(table: Mapping[str, Numbers], rows: Mask) -> Any:
 
 
 def _positions(packets: Table) -> Numbers:
-    """In MB. Streams and connections lie one above the other, in the order of their first bytes."""
+    """In MB. Streams and connections lie one above the other."""
     has_data = numpy.isfinite(packets["offset"])
-    # TCP's offsets are those of its whole connection.
-    streams = numpy.where(packets["is_quic"] > 0, packets["stream"], 0)
+    # TCP's offsets are those of its whole connection, and h3's own streams are tiny.
+    is_response = (packets["is_quic"] > 0) & (packets["stream"] % 4 == 0)
+    streams = numpy.where(is_response, packets["stream"] + 1, 0)
     keys = (packets["connection"] * 2**32 + streams)[has_data]
     _, places = numpy.unique(keys, return_inverse=True)
     tops = numpy.zeros(places.max(initial=-1) + 1)

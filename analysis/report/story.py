@@ -125,8 +125,8 @@ def _time(subject: Subject, facts: dict[str, Any], *, is_download: bool) -> list
 
 
 def _losses(trial: StoredTrial, facts: dict[str, Any]) -> str:
-    drops = "; ".join(
-        f"{count:,} {'towards' if is_down else 'from'} the client on {link}, by {why}"
+    drops = ", ".join(
+        f"{count:,} by {why} on {link}{'' if is_down else ' upwards'}"
         for link, is_down, why, count in facts["drops"]
     )
     text = f"Of {counted(facts['count'], 'packet')}, " + (

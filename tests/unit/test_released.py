@@ -104,3 +104,10 @@ def test_no_folder_has_over_15_source_files():
     files = (path for part in parts for path in (components.ROOT / part).rglob("*"))
     counts = Counter(path.parent for path in files if path.suffix in endings)
     assert [folder for folder, count in counts.items() if count > 15] == []
+
+
+def test_a_format_1_trial_is_explained_by_its_own_rules(folder, capsys):
+    trial = quiclab.load(folder).trials.query("experiment == 'migration'").trial.iloc[0]
+    assert dispatch(["explain", str(folder), trial]) == 0
+    said = " ".join(capsys.readouterr().out.split())
+    assert ("(limited_by: " in said, "has no packet record" in said) == (True, True)

@@ -8,6 +8,7 @@ from tests.guest.machine import run_in_guest
 def test_links_and_migration_work_on_a_stock_kernel(tmp_path):
     files = [
         "tests/guest/on_stock_kernel.py",
+        "tests/integration/explain/test_record.py",
         "tests/integration/network/test_links.py",
         "tests/integration/network/test_rich_links.py",
     ]

@@ -51,6 +51,9 @@ def refusal(capsys, tmp_path, monkeypatch):
         ("exec --delay 5,10 -- true", "one value"),
         ("exec --origin ' -- true", "no closing quotation"),
         ("exec --capture pcap -- true", "add --out"),
+        ("explain . x", "has no results.sqlite"),
+        ("explain . --out results.sqlite", "ends in .html"),
+        ("rerun . x", "--out DIR"),
         ("report .", "has no results.sqlite"),
     ],
 )

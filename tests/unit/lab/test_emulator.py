@@ -6,16 +6,18 @@ import select
 import socket
 import subprocess
 import time
+from collections import Counter
 from contextlib import contextmanager
 
 import pytest
 
 from quiclab import components
+from quiclab.record import ENTRY, Fate
 from topologies.link.capacity import memory_file
 from topologies.link.schedule import changes
 from topologies.link.shape import Direction, Shape
 from topologies.link.traces import parse_trace
-from topologies.link.userspace import command_line
+from topologies.link.userspace import command_line, new_record, read_record
 
 
 @pytest.fixture(scope="module")
@@ -30,14 +32,14 @@ def binary(tmp_path_factory):
 
 
 @contextmanager
-def link(binary, direction, seed=1):
+def link(binary, direction, seed=1, record=-1):
     """Yields the sending end, the receiving end, and a function that reads the counters."""
     (near, near_inside), (far, far_inside) = (
         socket.socketpair(type=socket.SOCK_SEQPACKET) for _ in range(2)
     )
     inside = near_inside.fileno(), far_inside.fileno()
     shape = Shape(direction, Direction())
-    words, files = command_line(shape, inside, memory_file(bytes(8)), random.Random(seed))
+    words, files = command_line(shape, inside, memory_file(bytes(8)), random.Random(seed), record)
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     with near, far, near_inside, far_inside:
         process = subprocess.Popen([binary, *words], pass_fds=files, bufsize=0, **pipes)
@@ -95,7 +97,9 @@ def test_a_full_queue_drops_and_counts_and_nothing_leaks_at_the_end(binary):
 
 
 def test_bad_arguments_are_refused(binary):
-    for words in ([], ["3", "3", "x", *["0"] * 32], ["3", "3", "-1", *["0"] * 32]):
+    good, _ = command_line(Shape(Direction(), Direction()), (3, 4), 5, random.Random())
+    spoilt = ([e.replace("up.loss=0.0", f"up.loss={bad}") for e in good] for bad in ("x", "-1"))
+    for words in ([], ["3"], *spoilt):
         assert subprocess.run([binary, *words], capture_output=True).returncode == 2
 
 
@@ -109,7 +113,8 @@ def test_bad_arguments_are_refused(binary):
 )
 def test_any_frame_is_accounted_for_whatever_the_link_does(binary, extras):
     generator = random.Random(1)
-    with link(binary, Direction(8, 2, 5, "20p", **extras)) as (near, _, counters):
+    record = new_record()
+    with link(binary, Direction(8, 2, 5, "20p", **extras), record=record) as (near, _, counters):
         counters(b"n")
         for _ in range(90):
             frame = bytearray(generator.randbytes(generator.choice([1, 20, 34, 41, 54, 1514])))
@@ -118,3 +123,9 @@ def test_any_frame_is_accounted_for_whatever_the_link_does(binary, extras):
         while sum(map((seen := counters()).get, ("sent", "lost", "dropped"))) < 90:
             time.sleep(0.01)
         assert (seen["queued_bytes"], seen["stray"]) == (0, 0)
+    (entries, is_cut), fates = read_record(record), Counter()
+    while entries:
+        *_, size, _, fate, _ = ENTRY.unpack_from(entries)
+        entries, fates[fate] = entries[ENTRY.size + size + -size % 8 :], fates[fate] + 1
+    recorded = fates[Fate.DELIVERED], fates[Fate.QUEUE] + fates[Fate.AQM], fates.total(), is_cut
+    assert recorded == (seen["sent"], seen["dropped"], 90, False)

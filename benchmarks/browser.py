@@ -1,0 +1,25 @@
+"""Opens a trial's page in Chromium, in a lane and so without any network."""
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+from hosts import browser
+from quiclab.engine.lane import SCRATCH, in_lane
+from quiclab.process import Process, folder_for
+
+
+def open_page(page: Path) -> dict[str, Any]:
+    """What trial_page.mjs found there."""
+
+    def work() -> dict[str, Any]:
+        job = {"url": f"file://{shutil.copyfile(page, SCRATCH / 'page.html')}"}
+        chromium, flags = browser.CHROMIUM.path(), browser.COMMON_FLAGS
+        command = browser.command("trial_page.mjs", chromium, flags, job, folder_for("reader"))
+        shutil.copy(Path(__file__).with_name("trial_page.mjs"), str(command.argv[1]))
+        reader = Process("reader", command)
+        if reader.wait(120) != 0:
+            raise reader.failure("could not read the page")
+        return dict(reader.report("result.json"))
+
+    return in_lane(work)
