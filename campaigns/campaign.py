@@ -19,7 +19,7 @@ from quiclab.engine.lane import require_root
 from quiclab.engine.scheduler import Observer, Scheduler
 from quiclab.engine.store import Store, StoredTrial
 from quiclab.errors import LabError
-from quiclab.plan import PlannedCell, Request, make_plan, warn_of_idle_flags
+from quiclab.plan import PlannedCell, Request, cells_of, make_plan, warn_of_idle_flags
 from testbed.machine import check_named_programs, choose_link
 
 
@@ -42,8 +42,15 @@ class Campaign:
         self.out = settings.out or Path("results", f"{name}-{stamp}")
 
     def warn_of_idle_flags(self) -> None:
-        given = dict.fromkeys(name for request in self._requests for name in request.values)
-        warn_of_idle_flags(given, ((each.experiment.factors, each.cell) for each in self.plan))
+        # A key at the top of a sweep file is in every request, and needs only one that uses it.
+        groups: dict[tuple[int, ...], list[str]] = {}
+        for name, text in dict.fromkeys(e for each in self._requests for e in each.values.items()):
+            givers = (at for at, each in enumerate(self._requests) if each.values.get(name) == text)
+            groups.setdefault(tuple(givers), []).append(name)
+        for places, names in groups.items():
+            requests = [self._requests[at] for at in places]
+            plan = self.plan if len(places) == len(self._requests) else cells_of(requests)
+            warn_of_idle_flags(names, ((each.experiment.factors, each.cell) for each in plan))
 
     def by_experiment(self) -> dict[str, list[PlannedCell]]:
         grouped: dict[str, list[PlannedCell]] = {}

@@ -215,7 +215,7 @@ class Experiment:
     def optional_columns(self, cells: Iterable[Cell]) -> set[str]:
         """The factors for which being unset is a setting, and not a sign that they don't apply."""
         unset = [each for each in self.factors if None in each.values(each.default)]
-        undecided = [each for each in unset if each.applies]
+        undecided = [each for each in unset if each.applies and not each.warns_of_any_cell]
         for cell in cells:
             undecided = [
                 each

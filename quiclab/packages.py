@@ -81,13 +81,17 @@ def installed_copy() -> Path:
         if not (lock := folder.with_name("lock")).exists() and any(folder.parent.glob("*")):
             raise BadInput(f"{folder.parent} holds other things; set QUICLAB_HOME to a new folder")
         draft, mask = folder.with_name(f".{os.getpid()}.draft"), os.umask(0o022)
-        with writing(folder):
-            for path in files:
-                target = draft / path.relative_to(components.ROOT)
-                target.parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(path, target)
-            (draft / "setup.sh").chmod(0o755)
-            draft.rename(folder)
-            lock.touch()  # by which setup.sh knows the folder for its own
-        os.umask(mask)
+        try:
+            with writing(folder):
+                folder.parent.mkdir(parents=True, exist_ok=True)
+                lock.touch()  # by which setup.sh knows the folder for its own
+                for path in files:
+                    target = draft / path.relative_to(components.ROOT)
+                    target.parent.mkdir(parents=True, exist_ok=True)
+                    shutil.copyfile(path, target)
+                (draft / "setup.sh").chmod(0o755)
+                draft.rename(folder)
+        finally:
+            os.umask(mask)
+            shutil.rmtree(draft, ignore_errors=True)
     return folder

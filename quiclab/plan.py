@@ -130,17 +130,25 @@ def _cells(request: Request, grid: list[list[Value]], options: Options) -> Itera
         yield planned
 
 
+def cells_of(requests: Sequence[Request]) -> Iterator[PlannedCell]:
+    """Of a plan that has been made already, one at a time."""
+    for request in requests:
+        for grid in _grids(request):
+            yield from _cells(request, grid, Options())
+
+
 def warn_of_idle_flags(
     given: Iterable[str], cells: Iterable[tuple[Sequence[Factor], Cell]]
 ) -> None:
     """A flag that changes nothing would seem to be behind the results."""
+    given = list(given)
     undecided, used = list(given), set()
     idle: dict[str, Factor] = {}
     for factors, cell in cells:
         if not undecided:
             break
         for factor in (each for each in factors if each.name in undecided):
-            if not _has_effect(factor, factors, cell):
+            if not _has_effect(factor, factors, cell) or _is_replaced(factor, cell, given):
                 idle[factor.name] = factor
                 continue
             used.add(factor.name)
@@ -150,6 +158,12 @@ def warn_of_idle_flags(
         where = "is dropped in some cells" if factor.name in used else "applies to no cell"
         way_out = f"; it needs {factor.needs}" if factor.needs else ""
         print(f"quiclab: warning: --{factor.name} {where} of this plan{way_out}", file=sys.stderr)
+
+
+def _is_replaced(factor: Factor, cell: Cell, given: Sequence[str]) -> bool:
+    """Whether it stands for other factors, all of which the user has given."""
+    implied = factor.implies.get(cell[factor.column])
+    return bool(implied) and all(name in given for name in implied or ())
 
 
 def _has_effect(factor: Factor, factors: Sequence[Factor], cell: Cell) -> bool:

@@ -5,10 +5,13 @@ Users' scripts keep working through these. The project's own code uses the new p
 
 import importlib
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec
+from pathlib import Path
 from types import ModuleType
 from typing import Any
+
+from quiclab.components import ROOT
 
 _MOVED_WHOLE = {
     "quiclab.engine": "admission attempt awake folder lane linux netlink pool provenance "
@@ -77,9 +80,16 @@ def _homes(name: str) -> list[str]:
     return MOVED.get(name, [])
 
 
+def _is_ours(folder: str) -> bool:
+    return Path(folder).resolve().is_relative_to(ROOT)
+
+
 class _Importer:
-    def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
-        return ModuleSpec(name, self) if _homes(name) else None  # type: ignore[arg-type]
+    def find_spec(self, name: str, path: Sequence[str] | None, *_: object) -> ModuleSpec | None:
+        # A user's own package may have the name of one of ours.
+        if _homes(name) and any(map(_is_ours, path or ())):
+            return ModuleSpec(name, self)  # type: ignore[arg-type]
+        return None
 
     def create_module(self, spec: ModuleSpec) -> None: ...
 

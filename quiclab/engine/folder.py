@@ -149,7 +149,10 @@ def require_no_links(folder: Path) -> None:
         if os.geteuid() == 0 and path.is_symlink():
             found = folder.stat()
             if found.st_uid or found.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
-                raise BadInput(f"{path} is a link in a folder that others can write; remove it")
+                raise BadInput(
+                    f"{path} is a link in a folder that others can write, which root doesn't follow; "
+                    "put what it leads to in its place"
+                )
 
 
 def require_usable(folder: Path) -> None:

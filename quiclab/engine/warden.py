@@ -18,7 +18,7 @@ from contextlib import suppress
 from pathlib import Path
 
 PRIORITY = 49  # above every other of ours, and below the kernel's interrupt threads
-_BEAT_S = 0.1
+_ROUND_S = 0.2  # in which the canary visits every core
 _STARVED_S = 0.4  # the kernel's own throttle, where it is on, leaves a core for 0.95 s at a time
 
 _line: socket.socket | None = None
@@ -88,13 +88,15 @@ def _start_canary() -> tuple[int, socket.socket]:
 
 
 def _guard(owner: socket.socket) -> None:
+    os.sched_setaffinity(0, range(os.cpu_count() or 1))  # a program may leave its run's cores
+    cores = sorted(os.sched_getaffinity(0))
     canary, line = _start_canary()
     lanes: dict[int, str] = {}  # namespaces, by pidfd
     awaited = [owner.fileno()]
-    for core in itertools.cycle(sorted(os.sched_getaffinity(0))):
+    for core in itertools.cycle(cores):
         if not awaited:
             return
-        for ready in select.select(awaited, [], [], _BEAT_S if lanes else None)[0]:
+        for ready in select.select(awaited, [], [], _ROUND_S / len(cores) if lanes else None)[0]:
             awaited.remove(ready)
             if lanes.pop(ready, None):
                 os.close(ready)

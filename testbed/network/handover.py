@@ -28,6 +28,12 @@ def _can_migrate(cell: Cell) -> bool:
     return CLIENTS[cell["client"]].migrates or is_tunnelled(cell)
 
 
+def _gives_up(cell: Cell) -> bool:
+    if cell["handover"] == "rebind":  # which asks nothing of a QUIC client
+        return bool(cell["protocol"] != "h3")
+    return not (_can_migrate(cell) and cell["migrate"])
+
+
 def _next(name: str, unit: str, parse: Callable[[str], Value]) -> Factor:
     about = f"--{name} of the link that the client moves to"
     return Factor(
@@ -92,7 +98,7 @@ FACTORS = [
         "signal",
         "a client that can't migrate is told of the change at once, or waits for its own time-out",
         applies=_changes_link,
-        matters=lambda cell: not _can_migrate(cell) or not cell["migrate"],
+        matters=_gives_up,
         needs=f"{_NEW_LINK}, and a client that doesn't migrate",
     ),
     Factor(
@@ -102,7 +108,8 @@ FACTORS = [
         "10s",
         "that time-out, under --detect timeout or --handover rebind",
         applies=lambda cell: _moves(cell) and not _is_told(cell),
-        needs="--detect timeout or --handover rebind",
+        matters=_gives_up,
+        needs="--detect timeout or --handover rebind, and a client that doesn't migrate",
     ),
     Factor(
         "migrate",

@@ -109,6 +109,7 @@ FACTORS = [
         profile_name,
         None,
         f"{', '.join(PROFILES)}: sets the rates and the delay, unless you give those too",
+        needs="one of --rate, --rate-up and --delay left to it",
         implies={
             name: {
                 "rate": f"{each.down_mbit}",

@@ -170,7 +170,7 @@ class _Sharing(Workload):
                 raise TrialFailed(f"flow {number} delivered more than the link can carry")
         for result in self._played.values():
             shown = video.find(self.trial.cell)
-            video.verify_lengths(result, shown)
+            video.verify_lengths(result, shown, self.lab.scenario)
             if any(e["media_s"] + e["length_s"] > shown.length_s - 0.1 for e in result["segments"]):
                 raise Misplanned(
                     "a player had fetched its whole video before the end; give a longer one"

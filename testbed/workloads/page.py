@@ -153,6 +153,11 @@ class _PageLoad(Workload):
         notes = list(self._site.notes)
         if blocked := [each["url"] for each in requests if _is_forbidden(each)]:
             notes.append(f"The browser blocked {len(blocked)} requests, as of {blocked[0][:100]}.")
+        if late := [each["url"] for each in requests if "ended_at" not in each]:
+            notes.append(
+                f"{len(late)} requests were unfinished 10 s after the load event and are left out "
+                f"of the bytes, as of {late[0][:100]}."
+            )
         # For a response that it has only revalidated, the browser names the first visit's protocol.
         answered = lab.logged(lab.scenario.front_name)
         self.trial.note(missing=[url[:200] for url in missing[:50]], site_notes=notes)

@@ -9,7 +9,7 @@ from hosts.clients import CLIENTS
 from hosts.content.text import TextFile
 from quiclab.engine.lane import TEMPORARY
 from quiclab.errors import TimedOut, TrialFailed
-from quiclab.process import Priority, Process, folder_for
+from quiclab.process import PATIENCE_S, Priority, Process, folder_for
 from testbed.instruments.probe import Probe, Signal
 from testbed.instruments.threads import raise_priority
 from testbed.lab import Lab
@@ -107,6 +107,8 @@ class Transfer:
     def _patience_s(self) -> float:
         if self._whole_at:
             grace_s = _GRACE_S + _GRACE_ROUND_TRIPS * self.lab.scenario.round_trip_s
+            if self.trial.options.capture:  # a client may write its whole qlog only now
+                grace_s += PATIENCE_S
             return self._whole_at + grace_s - time.monotonic()
         limit_s = self.trial.options.timeout_s
         return self.span.left_s(min(_YOUNG_S, limit_s) if self._is_young else limit_s)

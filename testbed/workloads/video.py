@@ -20,7 +20,7 @@ from testbed.measure import Checks, Span, Workload, measure
 from testbed.network import handover
 from testbed.scenario import Scenario
 from testbed.settings import VideoSettings
-from testbed.workloads.browsing import Browsing, verify_browser_protocols
+from testbed.workloads.browsing import Browsing, Request, verify_browser_protocols
 from testbed.workloads.migration import change_link
 from testbed.workloads.playback import Playback, Sample
 
@@ -98,6 +98,7 @@ METRICS = [
     Metric.gain("buffer_median_s", "Median buffer (s)"),
     Metric.gain("buffer_q1_s", "Lower-quartile buffer (s)"),
     Metric.gain("top_bitrate_mbit", "Highest rung shown (Mbit/s)"),
+    Metric.cost("broken_requests", "Requests that broke off"),
     Metric.amount("connections", "Connections"),
     Metric.cost("outage_s", "Time with no link (s)"),
     Metric("sender_cc", "Sender's congestion control"),
@@ -134,8 +135,19 @@ def verify_responses(result: Mapping[str, Any]) -> None:
             raise TrialFailed(f"{request['url'][:100]} was answered with {request['status']}")
 
 
-def verify_lengths(result: Mapping[str, Any], shown: video.Video) -> None:
+def broken_requests(result: Mapping[str, Any]) -> list[Request]:
+    """Those that the player did not give up by its own choice."""
+    return [each for each in result["requests"] if "ABORTED" not in each.get("error", "ABORTED")]
+
+
+def verify_lengths(result: Mapping[str, Any], shown: video.Video, scenario: Scenario) -> None:
     """A player may give a segment up, but each that it got has to be whole."""
+    # Where the network can end a connection, asking again is part of what is measured.
+    is_rough = any(
+        e.loss_pct or e.schedule or e.trace or e.udp_mbit is not None for e in scenario.directions
+    )
+    if (broken := broken_requests(result)) and not (is_rough or scenario.handover.is_moving):
+        raise TrialFailed(f"{broken[0]['error']} for {broken[0]['url'][:100]}")
     for request in result["requests"]:
         if "ended_at" not in request or "error" in request:
             continue
@@ -177,7 +189,7 @@ class _Playing(Workload):
         result, allowed = self._result, {self._asked.protocol}
         return {
             "status": lambda: verify_responses(result),
-            "length": lambda: verify_lengths(result, find(self.trial.cell)),
+            "length": lambda: verify_lengths(result, find(self.trial.cell), self.lab.scenario),
             "protocol": lambda: verify_browser_protocols(self.lab, result["requests"], allowed),
         }
 
@@ -190,6 +202,7 @@ class _Playing(Workload):
             raise LabError(f"the video's clock ran {outran_s:.1f} s past what had been loaded")
         trial.record(
             **playback.metrics,
+            broken_requests=len(broken_requests(self._result)),
             connections=len(span.probe.connections),
             sender_cc=self.lab.scenario.sender_cc(self._asked.protocol),
         )

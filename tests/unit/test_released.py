@@ -111,3 +111,13 @@ def test_a_format_1_trial_is_explained_by_its_own_rules(folder, capsys):
     assert dispatch(["explain", str(folder), trial]) == 0
     said = " ".join(capsys.readouterr().out.split())
     assert ("(limited_by: " in said, "has no packet record" in said) == (True, True)
+
+
+def test_a_users_own_package_keeps_its_modules(tmp_path):
+    (tmp_path / "analysis").mkdir()
+    for name in ("__init__", "tables"):
+        (tmp_path / "analysis" / f"{name}.py").write_text("WHOSE = 'mine'")
+    script = f"import sys; sys.path.append({str(components.ROOT)!r}); "
+    script += "import quiclab, analysis.tables; print(analysis.tables.WHOSE)"
+    said = subprocess.check_output([sys.executable, "-B", "-c", script], cwd=tmp_path, text=True)
+    assert said == "mine\n"

@@ -1,6 +1,7 @@
 """Requests and responses in a connection's bytes, and the credit that HTTP/2 has of its own."""
 
 import bisect
+import itertools
 import math
 from collections.abc import Iterator
 from contextlib import suppress
@@ -75,8 +76,13 @@ class Side:
         record = bisect.bisect(self._plain_starts, plain_at) - 1
         return self._wire_starts[record] + plain_at - self._plain_starts[record]
 
-    def chunk(self, start: int, end: int) -> Range:
-        return self.on_wire(start), self.on_wire(end - 1) + 1
+    def chunks(self, start: int, end: int) -> list[Range]:
+        """Where these plain bytes lie on the wire: in one place for each record."""
+        inside = slice(*(bisect.bisect(self._plain_starts, each) for each in (start, end - 1)))
+        bounds = itertools.pairwise([start, *self._plain_starts[inside], end])
+        return [
+            (at := self.on_wire(first), at + last - first) for first, last in bounds if first < last
+        ]
 
     def timetable(self) -> "_Timetable":
         return _Timetable(self._segments)
@@ -164,7 +170,7 @@ def _read_h1(connection: Connection, client: Side, server: Side) -> None:
     ):
         if start < end:
             body = server.plain.find(b"\r\n\r\n", start, end) + 4
-            response.chunks.append(server.chunk(body if start < body < end else start, end))
+            response.chunks += server.chunks(body if start < body < end else start, end)
 
 
 def _h2_frames(plain: bytearray, at: int) -> Iterator[tuple[h2.Frame, int, int]]:
@@ -199,19 +205,19 @@ def _read_h2(connection: Connection, client: Side, server: Side) -> None:
         elif isinstance(frame, h2.RstStreamFrame) and stream in responses:
             responses[stream].is_finished = True
 
-    bodies, headers = list[Range](), dict[int, Range]()
+    bodies, headers = list[Range](), dict[int, list[Range]]()
     for frame, start, end in _h2_frames(server.plain, 0):
         if response := responses.get(frame.stream_id):
             if isinstance(frame, h2.DataFrame) and start < end:
-                response.chunks.append(server.chunk(start, end))
-                bodies.append(response.chunks[-1])
+                response.chunks += (chunks := server.chunks(start, end))
+                bodies += chunks
             elif start < end:
-                headers.setdefault(frame.stream_id, server.chunk(start, end))
+                headers.setdefault(frame.stream_id, server.chunks(start, end))
             if "END_STREAM" in frame.flags or isinstance(frame, h2.RstStreamFrame):
                 response.is_finished = True
     for stream, response in responses.items():
         if not response.chunks and stream in headers:
-            response.chunks = [headers[stream]]
+            response.chunks = headers[stream]
     whole.chunks = bodies
     connection.responses += responses.values()
     connection.limits += limits.values()

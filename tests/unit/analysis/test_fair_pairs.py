@@ -41,6 +41,11 @@ def downloads(folder, h2, h3, **both):
         ({"cc": "cubic"}, {}, "cc: unset against cubic"),
         ({"delay": "50"}, {}, "delay: 25 ms against 50 ms"),
         ({"nginx-directives": "gzip on"}, {}, "nginx directives: unset against gzip on;"),
+        (
+            {},
+            {"send-buffer": "16KB", "nginx-directives": "http3_stream_buffer_size 4m"},
+            "send buffer: 16 KB against unset",
+        ),
         ({"backhaul-rate": "1"}, {"topology": "proxy"}, "backhaul rate: unset against 1 Mbit/s"),
     ],
 )

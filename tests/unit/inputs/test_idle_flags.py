@@ -32,6 +32,8 @@ def warnings(capsys, tmp_path, monkeypatch):
         ("single_stream --study saif", "--study"),
         ("migration --client curl --migrate no", "--migrate"),
         ("migration --client quiche --next-rate 2 --handover none", "--next-rate"),
+        ("migration --client quiche --handover rebind --client-timeout 1s", "--client-timeout"),
+        ("single_stream --network 4g --rate 5 --rate-up 5 --delay 3", "--network"),
         ("video --player hls --abr bola", "--abr"),
     ],
 )
@@ -56,6 +58,9 @@ def test_a_sweep_files_key_counts_if_any_sweep_uses_it(warnings, tmp_path):
     (tmp_path / "a.toml").write_text(text)
     (tmp_path / "b.toml").write_text(f'{text}[[sweep]]\ntopology = "proxy"')
     assert (warnings("sweep a.toml"), warnings("sweep b.toml")) == (["--backhaul-delay"], [])
+    own = 'experiment = "throughput"\n[[sweep]]\nbackhaul-delay = 5\n[[sweep]]\ntopology = "proxy"'
+    (tmp_path / "c.toml").write_text(own)
+    assert warnings("sweep c.toml") == ["--backhaul-delay"]
 
 
 @pytest.mark.parametrize(
