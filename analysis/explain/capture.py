@@ -23,16 +23,10 @@ _FIELDS = {name: fields for name, *fields in NUMBERS.values()}
 
 def write_captures(folder: Path, record: PacketRecord, traffic: Traffic, started_at: float) -> None:
     start = started_at + time.time() - time.monotonic()
-    inner = traffic.inner
-    (folder / "packets.pcapng").write_bytes(
-        b"".join(_pcapng(record, traffic.packets, inner, start))
-    )
+    outer, inner = [*traffic.packets, *traffic.others], traffic.inner
+    (folder / "packets.pcapng").write_bytes(b"".join(_pcapng(record, outer, inner, start)))
     (folder / "client").mkdir(exist_ok=True)
-    own = [
-        each
-        for each in traffic.packets
-        if any(record.links[e.link].is_access for e in each.passages)
-    ]
+    own = [each for each in outer if any(record.links[e.link].is_access for e in each.passages)]
     (folder / "client" / "packets.pcap").write_bytes(b"".join(_pcap([*own, *inner], start)))
     (folder / "client" / "tls.keys").write_text(record.keys)
 

@@ -150,8 +150,8 @@ def require_no_links(folder: Path) -> None:
             found = folder.stat()
             if found.st_uid or found.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
                 raise BadInput(
-                    f"{path} is a link in a folder that others can write, which root doesn't follow; "
-                    "put what it leads to in its place"
+                    f"{path} is a link in a folder that others can write, which root doesn't "
+                    "follow; put what it leads to in its place"
                 )
 
 

@@ -13,6 +13,7 @@ _IPV4 = struct.Struct("!12xHBxH2xH1xB2x4s4s")  # behind an Ethernet header
 _PORTS = struct.Struct("!HH")
 _ETHERNET_BYTES, _UDP_BYTES = 14, 8
 _FRAGMENT = 0x3FFF
+_PROTOCOLS = (socket.IPPROTO_ICMP, socket.IPPROTO_TCP, socket.IPPROTO_UDP)
 _ON_ITS_WAY, _DELIVERED = int(Fate.ON_ITS_WAY), int(Fate.DELIVERED)
 
 Endpoint = tuple[bytes, int]
@@ -32,7 +33,7 @@ class Passage(NamedTuple):
 
 
 class Packet:
-    """A TCP segment or a UDP datagram."""
+    """A TCP segment or a UDP datagram. ICMP and fragments have no ports and no payload."""
 
     __slots__ = (
         "arrived",
@@ -104,7 +105,7 @@ def read_packets(record: PacketRecord, started_at: float) -> list[Packet]:
     latest: dict[bytes, Packet] = {}
     for packet in packets:
         # A router changes only the Ethernet header, the time to live and the checksum.
-        identity = packet.frame[16:20] + packet.frame[26:40] + packet.payload[:48]
+        identity = packet.frame[16:22] + packet.frame[26:40] + packet.payload[:48]
         earlier, link = latest.get(identity), packet.passages[0].link
         if (
             earlier
@@ -133,13 +134,15 @@ def _packets_on(link: LinkRecord, number: int, started_at: float) -> Iterator[Pa
         if size < _ETHERNET_BYTES + 28:
             continue
         kind, version, length, fragment, protocol, source, target = _IPV4.unpack_from(frame)
-        if kind != 0x0800 or fragment & _FRAGMENT or protocol not in (6, 17):
+        if kind != 0x0800 or protocol not in _PROTOCOLS:
             continue  # such as cross traffic
         segment = frame[_ETHERNET_BYTES + (version & 15) * 4 : _ETHERNET_BYTES + length]
         is_tcp = protocol == socket.IPPROTO_TCP
-        if len(segment) < (20 if is_tcp else _UDP_BYTES):
-            continue
-        source_port, target_port = _PORTS.unpack_from(segment)
+        is_short = len(segment) < (20 if is_tcp else _UDP_BYTES)
+        if is_short or fragment & _FRAGMENT or protocol == socket.IPPROTO_ICMP:
+            segment, source_port, target_port = b"", 0, 0
+        else:
+            source_port, target_port = _PORTS.unpack_from(segment)
         sender, receiver = (source, source_port), (target, target_port)
         entered_s = (entered - start_ns) / 1e9
         packet = Packet(

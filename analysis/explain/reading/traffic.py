@@ -20,6 +20,7 @@ class Traffic:
     tunnels: list[Connection] = field(default_factory=list)  # that carry those
     upstream: list[Connection] = field(default_factory=list)  # from a proxy to the origin
     inner: list[Packet] = field(default_factory=list)  # that were taken out of tunnels
+    others: list[Packet] = field(default_factory=list)  # ICMP and fragments, for captures only
     cut_s: float = math.inf  # from when a link's record lacks frames
 
     @property
@@ -29,10 +30,11 @@ class Traffic:
 
 def read_traffic(record: PacketRecord, started_at: float) -> Traffic:
     """Times count from `started_at`, on the monotonic clock. Raises Damaged."""
-    packets, key_log = read_packets(record, started_at), read_key_log(record.keys)
-    traffic = Traffic(packets)
+    recorded, key_log = read_packets(record, started_at), read_key_log(record.keys)
+    packets = [each for each in recorded if each.client[1]]
+    traffic = Traffic(packets, others=[each for each in recorded if not each.client[1]])
     for number in (number for number, link in enumerate(record.links) if link.is_cut):
-        entered = (way.entered for each in packets for way in each.passages if way.link == number)
+        entered = (way.entered for each in recorded for way in each.passages if way.link == number)
         traffic.cut_s = min(traffic.cut_s, max(entered, default=0.0))
 
     def connections(among: list[Packet]) -> list[Connection]:
