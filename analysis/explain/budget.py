@@ -93,6 +93,9 @@ class Budget:
                 stream_credit += zip(out.starts.clip(*bounds), out.ends.clip(*bounds), strict=True)
         is_stuck = quiet.ends - quiet.starts > _STUCK_S
         has_request = bool(exchanges)
+        first_drop = min(
+            (each.gone for each in connection.wire if each.is_dropped), default=math.inf
+        )
         return {
             "opening": Spans(
                 connection.opened, self.begun if has_request else _last(connection.packets)
@@ -114,6 +117,7 @@ class Budget:
             "timer": timer,
             "quiet": quiet,
             "stuck": Spans(quiet.starts[is_stuck], quiet.ends[is_stuck]),
+            "after a drop": Spans(first_drop, math.inf),
             "validation": Spans.of(connection.validations),
             "busy": self.link_use.busy,
             "wasted": waits.sending(self._wasted(repeated_bytes)),
@@ -137,6 +141,7 @@ class Budget:
         during = {name: count > 0 for name, count in counts.items()}
         unsent, answering, opening = during["unsent"], during["answering"], during["opening"]
         underway = unsent | answering
+        is_heard = middles >= min((e.response.heard for e in self.exchanges), default=math.inf)
         no_credit = unsent & (
             during["no credit"] | (counts["no stream credit"] >= counts["unsent"])
         )
@@ -162,6 +167,7 @@ class Budget:
             (Reason.HANDSHAKE, opening),
             (Reason.RECOVERY, opening & during["timer"]),
             (Reason.SERVER, opening & during["stuck"]),
+            (Reason.RECOVERY, opening & during["stuck"] & during["after a drop"] & ~is_heard),
             (Reason.PATH, underway & during["move"]),
             (Reason.PATH, (opening | during["asked"]) & during["outage"]),
         ]
@@ -171,8 +177,14 @@ class Budget:
 
 
 def _last(packets: Sequence[Packet]) -> float:
-    """For a connection without requests: the end of its handshake, if it got an answer."""
-    answers = [each.arrived for each in packets if each.is_down and each.arrived < math.inf]
+    """For a connection without requests: the end of its handshake, if it got a real answer."""
+    answers = [
+        each.arrived
+        for each in packets
+        if each.is_down
+        and each.arrived < math.inf
+        and (each.is_tcp or any(part.kind != "initial" for part in each.parts))
+    ]
     return answers[:2][-1] if answers else math.inf
 
 

@@ -54,9 +54,8 @@ def _sent(packets: Sequence[Packet]) -> str:
     listed = ", ".join(f"{count} {kind}" for kind, count in kinds.most_common(4))
     dropped = sum(each.is_dropped for each in packets)
     text = f"sent {counted(len(packets), 'packet')}" + (f" ({listed})" if listed else "")
-    return f"{text}, the last at {packets[-1].sent:.3f} s" + (
-        f"; {dropped} were dropped" if dropped else ""
-    )
+    text += f", the last at {packets[-1].sent:.3f} s"
+    return f"{text}, and {dropped} of them never arrived" if dropped else text
 
 
 def _lost_credit(packets: Sequence[Packet]) -> list[str]:

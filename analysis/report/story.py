@@ -95,7 +95,8 @@ def story(store: Store, subject: Subject) -> list[str]:
 def _outcome(subject: Subject) -> str:
     trial, metric = subject.trial, subject.experiment.metric
     if trial.status is not Status.OK:
-        return f"It is {trial.status}: {trial.reason}."
+        verb = "It failed" if trial.status is Status.FAILED else f"It is {trial.status}"
+        return f"{verb}: {trial.reason}."
     summary, value = subject.cell.summary(metric), format_number(trial.metrics[metric])
     assert summary
     median = (
