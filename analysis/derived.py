@@ -47,7 +47,7 @@ def read_trials(store: Store, cell: StoredCell) -> list[StoredTrial]:
 def _cause(store: Store, trial: StoredTrial, evidence: dict[str, Any]) -> Cause | None:
     if "bodies" not in evidence:  # it is no download
         return None
-    if "packets" in evidence:
+    if "packet_record" in evidence:
         return cause_of_budget(evidence, trial.metrics)
     return cause_of(store.series(trial.trial, "link ", "queue delay"), evidence, trial.metrics)
 

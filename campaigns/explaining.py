@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 from analysis.explain import capture
 from analysis.explain.columns import METRICS
@@ -21,17 +21,23 @@ def explained(experiment: Experiment) -> Experiment:
     return dataclasses.replace(
         experiment,
         metrics=[*experiment.metrics, *added],
-        afterwards=functools.partial(read_record, columns={each.column for each in added}),
+        afterwards=functools.partial(
+            read_record, columns={each.column for each in added}, first=experiment.afterwards
+        ),
     )
 
 
-def read_record(trial: Trial, columns: Collection[str] = ()) -> None:
+def read_record(
+    trial: Trial, columns: Collection[str] = (), first: Callable[[Trial], None] | None = None
+) -> None:
+    if first:
+        first(trial)
     captures, outcome = trial.options.capture, trial.outcome
     if not trial.packets or not (trial.timed or captures):
         return
     record = trial.packets()
     traffic = explain(outcome, record, trial.timed, is_captured=bool(captures))
-    found = outcome.evidence.get("packets", {}).pop("columns", {})
+    found = outcome.evidence.get("packet_record", {}).pop("columns", {})
     outcome.metrics |= {column: value for column, value in found.items() if column in columns}
     if traffic and "pcap" in captures:
         capture.write_captures(KEPT, record, traffic, trial.timed[0] if trial.timed else 0.0)

@@ -35,13 +35,16 @@ def _explain(folder: Path, trial: str | None, path: Path | None = None) -> None:
     with Store(folder) as store:
         if trial:
             store.require_trial(trial)
-        require_writable(path.parent if path else folder)
         results = load(store)
         named = (each for each in story.subjects(results) if each.trial.trial == trial)
         subject = next(named, None) or story.furthest(results)
         print(subject.title)
         for sentence in story.story(store, subject):
             print(textwrap.fill(sentence, 100, initial_indent="- ", subsequent_indent="  "))
+        try:
+            require_writable(path.parent if path else folder)
+        except BadInput as error:
+            raise BadInput(f"{error} for its page, with --out FILE.html") from None
         from analysis.report.trial_page import write_trial_page  # slow to load
 
         path = path or folder / f"explain-{story.file_name(subject)}.html"
@@ -72,5 +75,6 @@ def rerun(arguments: Sequence[str]) -> int:
     with Store(campaign.out) as store:
         repeating.warn_of_changes(before, store.settings())
     _explain(campaign.out, parsed.trial)
-    print(f"Capture: {campaign.out / 'trials' / parsed.trial / 'packets.pcapng'}")
+    if (capture := campaign.out / "trials" / parsed.trial / "packets.pcapng").exists():
+        print(f"Capture: {capture}")
     return 0

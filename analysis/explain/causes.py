@@ -12,11 +12,11 @@ _HELD_SHARE = (
 )
 _BUSY_SHARE = 0.8
 
-Facts = Mapping[str, Any]  # what the evidence has under `packets`
+Facts = Mapping[str, Any]  # what the evidence has under `packet_record`
 
 
 def cause_of_budget(evidence: Mapping[str, Any], metrics: Mapping[str, Any]) -> Cause:
-    facts: Facts = evidence["packets"]
+    facts: Facts = evidence["packet_record"]
     if "budget" not in facts:
         if facts.get("busiest", [0])[-1] >= _BUSY_SHARE:
             return Cause("link", _sentence(facts, "link", evidence))

@@ -17,6 +17,11 @@ BUDGET = {
     "path_s": "without a path",
     "program_s": "waiting for a program",
 }
+# For a connection that carries one request after another, each with its own way there and back.
+OF_MANY_REQUESTS = BUDGET | {
+    "handshake_s": "in the handshake and waiting for first bytes",
+    "link_s": "on a busy link or in last flights",
+}
 METRICS = [
     *(Metric.cost(column, f"Time {words} (s)") for column, words in BUDGET.items()),
     Metric.cost("lost_packets", "Packets that were dropped, either way"),

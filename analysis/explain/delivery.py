@@ -11,6 +11,7 @@ from typing import Any
 import numpy
 
 from analysis.explain.reading.connection import Connection, Limit, Range
+from analysis.explain.reading.quic import STREAM_SPAN
 from analysis.explain.spans import Indexes, Mask, Numbers, Spans, numbers
 from quiclab.record import Fate
 
@@ -74,9 +75,18 @@ class Delivery:
         repeats = numpy.flatnonzero(is_repeat)
         self._originals, self._resends = packets[repeats - 1], packets[repeats]
         self.resent_at = _least(count, self._originals, self.sent[self._resends])
-        missed = self.is_dropped[packets] & ~is_needless
+        missed = self.is_dropped[packets] & ~is_needless & ~self._abandoned_cells()[cells]
         # For a dropped packet, when the last of its data had arrived after all.
         self.repaired = -_least(count, packets[missed], -self.cell_arrived[cells[missed]])
+
+    def _abandoned_cells(self) -> Mask:
+        is_cancelled = numpy.zeros(len(self.cell_arrived), bool)
+        for response in self.connection.responses:
+            if response.cancelled < _NEVER:
+                start = response.stream * STREAM_SPAN
+                is_cancelled[self.cells_of(start, start + STREAM_SPAN)] = True
+        is_cancelled &= self.cell_arrived == _NEVER
+        return is_cancelled
 
     def _follow_flight(self) -> None:
         is_proof = self.arrived <= self.acknowledged  # and not another copy of its data

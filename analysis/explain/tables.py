@@ -47,6 +47,7 @@ def _rows(budget: Budget) -> tuple[Table, Table]:
         ]
         names = "is_down", "sent_s", "flight_s", "size_bytes", "number", "fate", "link"
         table = dict(zip(names, numbers(rows).reshape(-1, len(names)).T, strict=True))
+        table["number"][table["number"] < 0] = math.nan
         waits = [sum([way[2] - way[1] for way in e.passages if way[3]]) for e in packets]
         is_quic = numpy.full(len(packets), float(connection.transport == "quic"))
         return table | {"queue_s": numbers(waits), "is_quic": is_quic}

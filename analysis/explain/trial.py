@@ -16,7 +16,7 @@ from analysis.explain.budget import COLUMN_OF, COLUMNS, Budget, Reason, Setting
 from analysis.explain.columns import BUDGET, FATES
 from analysis.explain.delivery import Delivery
 from analysis.explain.reading.connection import Connection
-from analysis.explain.reading.packets import Damaged
+from analysis.explain.reading.packets import Damaged, Packet
 from analysis.explain.reading.traffic import Traffic, read_traffic
 from analysis.explain.spans import Spans, Timeline
 from analysis.explain.stalls import describe_end
@@ -34,18 +34,18 @@ def explain(
 ) -> Traffic | None:
     """Never raises: a trial's time stands, whatever its record is like."""
     gc.disable()  # it would walk all the packets again and again, and they hold no cycles
+    traffic = None
     try:
         traffic = read_traffic(record, timed[0] if timed else 0.0)
         if timed and outcome.status is not Status.INVALID:
             _Explanation(outcome, record, traffic, timed[1] - timed[0]).store(is_captured)
-        return traffic
     except Damaged as error:
-        outcome.evidence["packets"] = {"unknown": str(error)}
+        outcome.evidence["packet_record"] = {"unknown": str(error)}
     except Exception as error:
-        outcome.evidence["packets"] = {"unknown": f"its record could not be read ({error!r})"}
+        outcome.evidence["packet_record"] = {"unknown": f"its record could not be read ({error!r})"}
     finally:
         gc.enable()
-    return None
+    return traffic
 
 
 class _Explanation:
@@ -95,6 +95,8 @@ class _Explanation:
             facts["unknown"] = f"the packets don't show {unread}"
         elif unread:
             facts["caveat"] = f"The packets don't show {unread}."
+        if len(self._timed(traffic.clients)) > _MOST_CONNECTIONS:
+            facts["caveat"] = f"Only its first {_MOST_CONNECTIONS} connections were read."
         if self._is_cut:
             facts["caveat"] = (
                 f"A link records {MOST_FRAMES:,} frames, "
@@ -104,17 +106,17 @@ class _Explanation:
         timeline = self._download(own, facts) if self._is_download else longest.timeline
         if not is_opaque:
             facts |= _budget_facts(timeline) | _sender_facts(own, longest)
-            outcome.attachments["budget"] = tables.pack_band(timeline)
-            outcome.attachments["streams"] = tables.pack_streams(own)
+            outcome.attachments["record.budget"] = tables.pack_band(timeline)
+            outcome.attachments["record.streams"] = tables.pack_streams(own)
             if not self._is_ok:
                 facts["ending"] = describe_end(
                     own[-1] if self._is_download else longest, self._end_s
                 )
         tunnels = [Budget(Delivery(each), self._setting) for each in self._timed(traffic.tunnels)]
-        outcome.attachments["connections"] = [self._row(each) for each in (*own, *tunnels)]
-        outcome.evidence["packets"] = facts
+        outcome.attachments["record.connections"] = [self._row(each) for each in (*own, *tunnels)]
+        outcome.evidence["packet_record"] = facts
         if self._is_download and self._is_ok and not self._is_cut:
-            facts["columns"] = {"lost_packets": self._lost()}
+            facts["columns"] = {"lost_packets": sum(count for *_, count in facts["drops"])}
             if not is_opaque:
                 facts["columns"] |= facts["budget"] | _companions(own, self._end_s)
         self._store_packets(own, facts, is_captured)
@@ -128,11 +130,9 @@ class _Explanation:
             raise Damaged("the record lacks some of its data")
         return budgets.of_download(own, self._end_s, has_restarts=has_restarts, upstream=feeder)
 
-    def _lost(self) -> int:
-        """On the links, and by a tunnel's proxy."""
-        inner = (e for each in self._traffic.clients for e in each.data if e.fate == Fate.PROXY)
-        dropped = (*(each for each in self._traffic.packets if each.is_dropped), *inner)
-        return sum(0 <= each.sent <= self._end_s for each in dropped)
+    def _proxy_drops(self) -> list[Packet]:
+        inner = (each for connection in self._traffic.clients for each in connection.data)
+        return [e for e in inner if e.fate == Fate.PROXY and 0 <= e.sent <= self._end_s]
 
     def _link_facts(self, own: Sequence[Budget]) -> dict[str, Any]:
         links, end_s = self._record.links, self._end_s
@@ -148,6 +148,9 @@ class _Explanation:
             (names[each.passages[-1].link], each.is_down, FATES[Fate(each.fate)])
             for each in timed
             if each.is_dropped
+        )
+        drops.update(
+            ("the way into the tunnel", True, FATES[Fate.PROXY]) for _ in self._proxy_drops()
         )
         return {
             "span_s": round(end_s, 6),
@@ -185,7 +188,7 @@ class _Explanation:
         rest = [outcome.metrics, outcome.evidence, outcome.series, outcome.attachments]
         room = MOST_STORED_BYTES - _OTHER_BYTES - len(json.dumps(rest, separators=(",", ":")))
         most_bytes = 10**7 if is_captured else max(room, _LEAST_TABLE_BYTES)
-        outcome.attachments["packets"], facts["shown_every"] = tables.pack_packets(
+        outcome.attachments["record.packets"], facts["shown_every"] = tables.pack_packets(
             table, most_bytes
         )
 

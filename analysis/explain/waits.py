@@ -17,6 +17,7 @@ from quiclab.record import Fate
 _QUEUED_S = 0.002  # a frame that waits longer shows that its link is a bottleneck just then
 _REACTION_S = 0.002  # that a program may take to answer an acknowledgement
 _LATE_ACK_S = 0.06  # QUIC's receivers promise 25 ms
+_INITIAL_WINDOW_BYTES = 12_000
 PATH_FATES = (Fate.LINK_DOWN, Fate.NAT)
 
 
@@ -33,6 +34,14 @@ class Exchange:
     @classmethod
     def of(cls, delivery: Delivery, response: Response, ended_s: float | None) -> "Exchange":
         """`ended_s` is when the client is known to have had all of it."""
+        own = cls._uncancelled(delivery, response, ended_s)
+        moments = own.begun, own.all_sent, own.last_left, own.whole
+        return cls(response, *(min(each, response.cancelled) for each in moments))
+
+    @classmethod
+    def _uncancelled(
+        cls, delivery: Delivery, response: Response, ended_s: float | None
+    ) -> "Exchange":
         if not response.chunks:
             over = response.heard if response.is_finished else math.inf
             return cls(response, over, over, over, over)
@@ -127,12 +136,26 @@ def slowdowns(delivery: Delivery) -> dict[str, Numbers]:
         "timer": known[is_resent & ~delivery.is_dropped & ~delivery.is_reordered],
         "mark": delivery.acknowledged[is_marked],
     }
+    if connection.handshake_resends and _starts_small(delivery):
+        first = connection.handshake_resends[0]
+        was_lost = any(e.is_down and e.is_dropped and e.sent < first for e in connection.packets)
+        kind = "loss" if was_lost else "timer"
+        found[kind] = numpy.append(found[kind], first)
     if connection.wire is not connection.packets:  # its tunnel slows down for its own losses
         lost = (
             e for e in connection.wire if e.is_down and e.is_dropped and e.fate not in PATH_FATES
         )
         found["loss"] = numpy.append(found["loss"], [each.gone for each in lost])
     return {kind: numpy.sort(each[numpy.isfinite(each)]) for kind, each in found.items()}
+
+
+def _starts_small(delivery: Delivery) -> bool:
+    """Whether it lacked an initial window. Only some servers cut that for a resent handshake."""
+    is_early = delivery.sizes.cumsum() <= 2 * _INITIAL_WINDOW_BYTES
+    return (
+        not is_early.all()
+        and delivery.in_flight[is_early].max(initial=0) < 0.85 * _INITIAL_WINDOW_BYTES
+    )
 
 
 def after_slowdown(signals: Numbers, fresh_starts: Numbers) -> Spans:

@@ -69,7 +69,10 @@ def _place_legend(panel: Any) -> None:
 
 
 def _source(table: Mapping[str, Numbers], rows: Mask) -> Any:
-    return models.ColumnDataSource({k: v[rows].astype(numpy.float32) for k, v in table.items()})
+    """Short floats keep the page small, but would round TCP's sequence numbers."""
+    return models.ColumnDataSource(
+        {k: v[rows] if k == "number" else v[rows].astype(numpy.float32) for k, v in table.items()}
+    )
 
 
 def _positions(packets: Table) -> Numbers:

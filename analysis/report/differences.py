@@ -1,5 +1,6 @@
 """The difference between two cells, split as their time budgets are."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
@@ -8,6 +9,7 @@ from analysis.labels import describe
 from analysis.results import CellResult, ExperimentResult
 from analysis.stats.groups import alike
 from analysis.stats.pairs import Pair, pair_name, protocol_pairs, side
+from quiclab.engine.store import StoredTrial
 from quiclab.trial import Status
 
 _LEAST_SHARE = 0.1  # of the largest part, for another to be worth naming
@@ -29,14 +31,20 @@ def seconds(value: float) -> str:
     return f"{abs(value):.{2 if abs(value) >= 0.095 else 3}f} s"
 
 
+def _has_budget(trial: StoredTrial) -> bool:
+    """A user's experiment may have a column of its own by one of these names."""
+    parts = [trial.metrics.get(column) for column in BUDGET]
+    if trial.status is not Status.OK or not all(isinstance(e, int | float) for e in parts):
+        return False
+    return math.isclose(sum(filter(None, parts)), trial.metrics["time_s"], rel_tol=0.01)
+
+
 def median_budget(cell: CellResult) -> Budget | None:
     """Of the trial at the median, or the mean of the two around it. So it adds up to the median."""
     timed = [each for each in cell.trials if each.metrics.get("time_s") is not None]
     timed.sort(key=lambda each: each.metrics["time_s"])
     middle = [timed[(len(timed) - 1) // 2], timed[len(timed) // 2]] if timed else []
-    if not middle or not all(
-        e.status is Status.OK and BUDGET.keys() <= e.metrics.keys() for e in middle
-    ):
+    if not middle or not all(map(_has_budget, middle)):
         return None
     return {column: sum(each.metrics[column] for each in middle) / 2 for column in BUDGET}
 

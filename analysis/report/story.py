@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from analysis.derived import derived
-from analysis.explain.columns import BUDGET
+from analysis.explain.columns import BUDGET, OF_MANY_REQUESTS
 from analysis.labels import describe, format_number
 from analysis.report.differences import difference, median_budget, seconds
 from analysis.results import CellResult, ExperimentResult, Results
@@ -72,7 +72,7 @@ def counterpart(subject: Subject) -> Subject | None:
 
 
 def story(store: Store, subject: Subject) -> list[str]:
-    trial, facts = subject.trial, store.evidence(subject.trial.trial).get("packets")
+    trial, facts = subject.trial, store.evidence(subject.trial.trial).get("packet_record")
     lines = [_outcome(subject)]
     if cause := derived(store).causes.get(trial.trial):
         lines.append(f"It {cause.sentence} (limited_by: {cause.name}).")
@@ -109,8 +109,9 @@ def _outcome(subject: Subject) -> str:
 
 def _time(subject: Subject, facts: dict[str, Any], *, is_download: bool) -> list[str]:
     spent, usual = facts["budget"], median_budget(subject.cell)
+    words = BUDGET if is_download else OF_MANY_REQUESTS
     parts = ", ".join(
-        f"{seconds(spent[column])} {BUDGET[column]}"
+        f"{seconds(spent[column])} {words[column]}"
         for column in sorted(BUDGET, key=lambda each: -spent[each])
         if spent[column] >= max(0.001, 0.005 * facts["span_s"])
     )
@@ -118,7 +119,7 @@ def _time(subject: Subject, facts: dict[str, Any], *, is_download: bool) -> list
     column, start_s, end_s = facts["longest"]
     if column in BUDGET and column != "link_s":
         length = seconds(end_s - start_s)
-        lines.append(f"Its longest wait was {length} {BUDGET[column]}, from {start_s:.3f} s.")
+        lines.append(f"Its longest wait was {length} {words[column]}, from {start_s:.3f} s.")
     is_apart = usual and abs(sum(spent.values()) / sum(usual.values()) - 1) > 0.01
     if usual and is_apart and "link_s" in subject.trial.metrics:
         lines.append(difference("It", spent, usual, "its cell's median"))
@@ -133,6 +134,8 @@ def _losses(trial: StoredTrial, facts: dict[str, Any]) -> str:
     text = f"Of {counted(facts['count'], 'packet')}, " + (
         f"these were dropped: {drops}." if drops else "none was dropped."
     )
+    if not trial.metrics.keys() >= BUDGET.keys():
+        return text
     if resent := trial.metrics.get("resent_bytes"):
         text += (
             f" The server resent {resent:,} bytes, {trial.metrics['spurious_bytes']:,} needlessly."

@@ -10,8 +10,8 @@ from bokeh.layouts import column
 from bokeh.models import Range1d
 from bokeh.resources import Resources
 
-from analysis.explain.columns import BUDGET
-from analysis.explain.packed import unpack
+from analysis.explain.columns import BUDGET, OF_MANY_REQUESTS
+from analysis.explain.packed import Table, unpack
 from analysis.figures import packets as panels
 from analysis.labels import format_number
 from analysis.report.story import Subject, story
@@ -28,7 +28,7 @@ _TEMPLATE = jinja2.Template(
 
 
 def write_trial_page(store: Store, subjects: Sequence[Subject], path: Path) -> None:
-    facts = [store.evidence(each.trial.trial).get("packets", {}) for each in subjects]
+    facts = [store.evidence(each.trial.trial).get("packet_record", {}) for each in subjects]
     end_s = 1.02 * max(each.get("span_s", 0.001) for each in facts)
     axis = Range1d(start=0, end=end_s, name="time")
     sides = [_side(store, *each, axis) for each in zip(subjects, facts, strict=True)]
@@ -45,26 +45,15 @@ def write_trial_page(store: Store, subjects: Sequence[Subject], path: Path) -> N
 
 
 def _side(store: Store, subject: Subject, facts: dict[str, Any], axis: Any) -> dict[str, Any]:
-    trial, lines, drawn = subject.trial.trial, story(store, subject), []
+    trial, lines = subject.trial.trial, story(store, subject)
+    words = BUDGET if "time_s" in subject.experiment.metrics else OF_MANY_REQUESTS
     try:
-        tables = {
-            name: unpack(rows)
-            for name in ("packets", "streams", "budget")
-            if (rows := store.attachment(trial, name))
-        }
-    except ValueError as error:
-        tables = {}
-        lines.append(f"Its packets can't be drawn, as their table is damaged ({error}).")
-    if "packets" in tables:
-        packets = tables["packets"]
-        drawn = [panels.packets_panel(packets, facts["links"], axis)]
-        drawn += [panels.flight_panel(packets, axis)] if "budget" in tables else []
-        drawn.append(panels.queue_panel(packets, axis))
-    if "budget" in tables:
-        drawn += [
-            panels.streams_panel(tables["streams"], axis),
-            panels.band_panel(tables["budget"], axis),
-        ]
+        drawn = _panels(store, trial, facts, axis)
+        rows = store.attachment(trial, "record.connections")
+        connections = [_connection(*each, words) for each in enumerate(rows)]
+    except (ValueError, LookupError, TypeError) as error:
+        drawn, connections = [], []
+        lines.append(f"Its packets can't be drawn, as their tables are damaged ({error}).")
     spent = facts.get("budget", {})
     return {
         "title": subject.title,
@@ -73,17 +62,36 @@ def _side(store: Store, subject: Subject, facts: dict[str, Any], axis: Any) -> d
         "place": "",
         "every": facts.get("shown_every", 1),
         "legend": [
-            (panels.BAND_COLOURS[name], format_number(round(spent[name], 3)), words)
-            for name, words in BUDGET.items()
+            (panels.BAND_COLOURS[name], format_number(round(spent[name], 3)), words[name])
+            for name in BUDGET
             if spent.get(name, 0) >= 0.0005
         ],
-        "connections": [_connection(*e) for e in enumerate(store.attachment(trial, "connections"))],
+        "connections": connections,
     }
 
 
-def _connection(number: int, row: dict[str, Any]) -> list[str]:
+def _panels(store: Store, trial: str, facts: dict[str, Any], axis: Any) -> list[Any]:
+    def table(name: str) -> Table:
+        return unpack(store.attachment(trial, f"record.{name}"))
+
+    if "shown_every" not in facts:
+        return []
+    packets = table("packets")
+    each_packet = panels.packets_panel(packets, facts["links"], axis)
+    if "budget" not in facts:
+        return [each_packet, panels.queue_panel(packets, axis)]
+    return [
+        each_packet,
+        panels.flight_panel(packets, axis),
+        panels.queue_panel(packets, axis),
+        panels.streams_panel(table("streams"), axis),
+        panels.band_panel(table("budget"), axis),
+    ]
+
+
+def _connection(number: int, row: dict[str, Any], words: dict[str, str]) -> list[str]:
     largest = max(BUDGET, key=lambda each: row.get(each, 0))
-    spent = f"{row[largest]:.3f} s {BUDGET[largest]}" if row.get(largest) else "-"
+    spent = f"{row[largest]:.3f} s {words[largest]}" if row.get(largest) else "-"
     counts = (row.get(each) for each in ("requests", "packets", "lost_packets", "resent_bytes"))
     named = [str(number), row["protocol"] or row["transport"], f"{row['opened_s']:.3f} s"]
     return [*named, *("-" if each is None else f"{each:,}" for each in counts), spent]

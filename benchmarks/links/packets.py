@@ -36,8 +36,11 @@ def agreement(folder: Path) -> bool:
     equal, errors = 0, dict[str, list[float]](kernel=[], qlog=[])
     with Store(folder) as store:
         for trial in trials[trials.status == "ok"].trial:
-            files, packets = folder / "trials" / trial, unpack(store.attachment(trial, "packets"))
-            ours = witnesses.counted_by_us(store.attachment(trial, "connections"))
+            files, packets = (
+                folder / "trials" / trial,
+                unpack(store.attachment(trial, "record.packets")),
+            )
+            ours = witnesses.counted_by_us(store.attachment(trial, "record.connections"))
             theirs = witnesses.counted_by_tshark(files / "packets.pcapng")
             equal += ours == theirs
             print(trial, ours, "as tshark" if ours == theirs else f"against tshark's {theirs}")

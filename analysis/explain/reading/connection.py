@@ -21,6 +21,7 @@ class Response:
     heard: float  # and when it had reached the server
     chunks: list[Range] = field(default_factory=list)  # its body; its headers if it has none
     is_finished: bool | None = False  # None: nothing that can be read says so
+    cancelled: float = math.inf  # when one end gave it up; QUIC then resends none of it
 
 
 @dataclass
@@ -52,6 +53,7 @@ class Connection:
     responses: list[Response] = field(default_factory=list)
     limits: list[Limit] = field(default_factory=list)
     validations: list[tuple[float, float]] = field(default_factory=list)  # of a new path
+    handshake_resends: list[float] = field(default_factory=list)  # by a QUIC server
 
     @property
     def opened(self) -> float:

@@ -167,6 +167,7 @@ class _Streams:
         self._ends: dict[int, int] = {}
         self._credit: dict[int | None, list[tuple[float, int]]] = defaultdict(list)
         self._challenges: dict[bytes, float] = {}
+        self._handshake_ends: dict[str, int] = {}
 
     def read(self) -> None:
         connection = self._connection
@@ -174,6 +175,8 @@ class _Streams:
             for part in packet.parts:
                 if part.kind in ("1RTT", "0RTT"):
                     (self._from_server if packet.is_down else self._from_client)(packet, part)
+                elif packet.is_down:
+                    self._from_handshake(packet, part)
         connection.acknowledged = connection.released = acknowledge(self._numbers, self._acks)
         for stream, response in self._responses.items():
             start, end = stream * STREAM_SPAN, self._ends.get(stream, 0)
@@ -188,6 +191,13 @@ class _Streams:
         if self._parameters:
             steps = [(-math.inf, self._parameters.initial_max_data or 0), *self._credit[None]]
             connection.limits.append(Limit(None, None, steps))
+
+    def _from_handshake(self, packet: Packet, part: Part) -> None:
+        for _, offset, data in (each for each in part.frames if each[0] == "crypto"):
+            reached = self._handshake_ends.get(part.kind, 0)
+            if offset < reached:
+                self._connection.handshake_resends.append(packet.sent)
+            self._handshake_ends[part.kind] = max(reached, offset + len(data))
 
     def _from_server(self, packet: Packet, part: Part) -> None:
         connection, has_data = self._connection, False
@@ -204,8 +214,8 @@ class _Streams:
                         self._bytes[stream].add(offset, data)
                 if is_last and stream in self._responses:
                     self._responses[stream].is_finished = True
-            elif frame[0] == "reset_stream" and frame[1] in self._responses:
-                self._responses[frame[1]].is_finished = True
+            elif frame[0] == "reset_stream":
+                self._cancel(frame[1], packet.sent)
             elif frame[0] == "path_challenge":
                 self._challenges.setdefault(frame[1], packet.sent)
         if has_data:
@@ -213,12 +223,18 @@ class _Streams:
             connection.sizes.append(part.size)
             self._numbers.append(part.number)
 
+    def _cancel(self, stream: int, at: float) -> None:
+        if response := self._responses.get(stream):
+            response.cancelled = min(response.cancelled, at)
+
     def _from_client(self, packet: Packet, part: Part) -> None:
         for frame in part.frames:
             if frame[0] == "stream" and not frame[1] % 4 and frame[1] < _MOST_STREAMS:
                 fresh = Response(frame[1], packet.sent, packet.arrived)
                 response = self._responses.setdefault(frame[1], fresh)
                 response.heard = min(response.heard, packet.arrived)
+            elif frame[0] == "stop_sending":
+                self._cancel(frame[1], packet.sent)
             elif packet.arrived == math.inf:
                 continue
             elif frame[0] == "ack":

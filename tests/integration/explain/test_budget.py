@@ -54,7 +54,7 @@ def test_a_paused_server_is_the_programs_time(tmp_path):
 def test_a_dropped_last_packet_is_recovery(tmp_path, protocol):
     flags = {"protocol": protocol, "size": "8KB", "rate_down": "500kbit", "delay": 100}
     whole = fetch(tmp_path, **flags)
-    packets = unpack(whole.attachments["packets"])
+    packets = unpack(whole.attachments["record.packets"])
     last_s = packets["sent_s"][packets["kind"] > 0].max()
     is_sent = (packets["is_down"] == 1) & (packets["sent_s"] <= last_s)
     waiting = (is_sent & (packets["sent_s"] + packets["queue_s"] > last_s)).sum()
@@ -86,11 +86,19 @@ def test_a_lost_first_packet_is_recovery_and_not_latency(tmp_path):
     assert cause(outcome).name == "recovery"
 
 
+def test_a_window_that_the_handshake_cut_is_no_slow_start(tmp_path):
+    """Chromium repeats its hello after 0.3 s, and nginx takes its own answer for lost."""
+    outcome = fetch(tmp_path, protocol="h3", client="chromium", size="60KB", delay=180)
+    metrics = outcome.metrics
+    assert (metrics["lost_packets"], cause(outcome).name) == (0, "recovery")
+    assert metrics["congestion_s"] > 3 * 0.36 > metrics["slow_start_s"]
+
+
 def test_a_full_uplink_is_the_link_upwards(tmp_path):
     outcome = fetch(tmp_path, protocol="h2", size="3MB", rate_down=20, rate_up="100kbit", delay=20)
     assert (cause(outcome).name, "access link upwards" in cause(outcome).sentence) == ("link", True)
     kernels = sorted(size for _, size in outcome.series["in flight"])
-    ours = outcome.evidence["packets"]["in_flight_bytes"]
+    ours = outcome.evidence["packet_record"]["in_flight_bytes"]
     assert ours == pytest.approx(kernels[len(kernels) // 2], rel=0.3)
     assert ours > 100_000
 
@@ -100,8 +108,8 @@ def test_a_stall_for_want_of_credit_is_explained(tmp_path):
     flags = {"protocol": "h3", "size": "3MB", "loss": 0, "delay": 20, "timeout": 3}
     outcome = one_trial(tmp_path, "single_stream", rate_down=20, rate_up="100kbit", **flags)
     assert outcome.timed_out
-    assert "MAX_STREAM_DATA" in outcome.evidence["packets"]["ending"]
-    assert "did not send it again" in outcome.evidence["packets"]["ending"]
+    assert "MAX_STREAM_DATA" in outcome.evidence["packet_record"]["ending"]
+    assert "did not send it again" in outcome.evidence["packet_record"]["ending"]
 
 
 @pytest.mark.parametrize("server", ["nginx", "caddy"])
@@ -140,7 +148,7 @@ def test_a_tunnels_inner_connection_is_read(tmp_path, mode):
     outcome = fetch(
         tmp_path, "masque", mode=mode, size="300KB", rate=4, loss_down=3, buffer="unbounded"
     )
-    inner, outer = outcome.attachments["connections"]
+    inner, outer = outcome.attachments["record.connections"]
     assert (inner["protocol"], outer["protocol"]) == ("h3", "tunnel")
     assert 300_000 < inner["stream_bytes"] < 301_000
     assert (inner["lost_packets"] > 0, outer["lost_packets"] > 0) == (mode == "datagram", True)
@@ -161,7 +169,7 @@ def test_only_h2s_streams_wait_behind_one_another(tmp_path, protocol):
 )
 def test_other_workloads_get_a_budget_for_each_connection(tmp_path, name, flags):
     outcome = one_trial(tmp_path, name, **flags)
-    rows = outcome.attachments["connections"]
+    rows = outcome.attachments["record.connections"]
     assert len(rows) == 2
     assert all(row["link_s"] > 0 and row["handshake_s"] > 0.05 for row in rows)
     assert all(row["time_s"] <= outcome.evidence["audit"]["span_s"] + 0.01 for row in rows)
@@ -190,4 +198,4 @@ def test_a_large_trial_stores_under_100_kb(tmp_path):
     outcome = fetch(tmp_path, **flags)
     stored = [outcome.metrics, outcome.evidence, outcome.series, outcome.attachments]
     assert len(json.dumps(stored, separators=(",", ":"))) < 100_000
-    assert outcome.evidence["packets"]["shown_every"] > 1
+    assert outcome.evidence["packet_record"]["shown_every"] > 1

@@ -1,6 +1,9 @@
 """`explain`, `rerun` and the captures, as a user meets them, and against other programs."""
 
 import json
+import shutil
+import sqlite3
+from contextlib import closing
 
 import pytest
 
@@ -38,6 +41,16 @@ def test_explain_takes_the_trial_furthest_from_its_median_and_its_page_works(fol
     assert 0 < start < end < seen["before"][0][2]
 
 
+@pytest.mark.parametrize("name", ["record.packets", "record.streams", "record.connections"])
+def test_a_damaged_table_leaves_the_story_and_says_so(folder, tmp_path, name):
+    shutil.copy(folder / "results.sqlite", tmp_path)
+    with closing(sqlite3.connect(tmp_path / "results.sqlite")) as database, database:
+        database.execute("UPDATE attachments SET rows = substr(rows, 1, 40) WHERE name = ?", [name])
+    done = quiclab("explain", tmp_path, "--out", tmp_path / "page.html")
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "tables are damaged" in (tmp_path / "page.html").read_text()
+
+
 def test_rerun_loses_the_same_packets_and_keeps_them(folder, tmp_path):
     trial = library.load(folder).trials.query("protocol == 'h2' and run == 2").trial.item()
     done = quiclab("rerun", folder, trial, "--out", tmp_path)
@@ -48,7 +61,7 @@ def test_rerun_loses_the_same_packets_and_keeps_them(folder, tmp_path):
 
     def first_loss(results):
         packets = (
-            results.rows(trial, "packets")
+            results.rows(trial, "record.packets")
             .query("is_down == 1")
             .sort_values("sent_s", kind="stable")
         )
@@ -72,14 +85,14 @@ def test_tshark_decrypts_the_capture_unaided_and_counts_alike(tmp_path, protocol
     flags = {"size": "200KB", "loss": 0, "loss_down": 4, "delay": 10, "capture": "pcap,qlog"}
     outcome = one_trial(tmp_path, "single_stream", protocol=protocol, **flags)
     (capture,) = tmp_path.glob("trials/*/packets.pcapng")
-    ours = witnesses.counted_by_us(outcome.attachments["connections"])
+    ours = witnesses.counted_by_us(outcome.attachments["record.connections"])
     assert ours == witnesses.counted_by_tshark(capture)
     assert ours.resent_bytes > 0
     assert len(witnesses.tshark(capture, "frame.number", only=body)) > (
         10 if protocol == "h2" else 1
     )
     dropped = witnesses.tshark(capture, "frame.number", only='frame.comment contains "dropped"')
-    assert len(dropped) == outcome.attachments["connections"][0]["lost_packets"]
+    assert len(dropped) == outcome.attachments["record.connections"][0]["lost_packets"]
     if protocol == "h3":
         server, _ = json.loads(capture.with_suffix(".qlog").read_text())["traces"]
         assert sum(each["name"] == "recovery:packet_lost" for each in server["events"]) >= len(
@@ -94,7 +107,7 @@ def test_bytes_in_flight_are_the_senders_own(tmp_path, flags):
     outcome = one_trial(
         tmp_path, "single_stream", size="1MB", rate=5, loss=0, capture="qlog", **flags
     )
-    packets, theirs = unpack(outcome.attachments["packets"]), outcome.series.get("in flight")
+    packets, theirs = unpack(outcome.attachments["record.packets"]), outcome.series.get("in flight")
     for qlog in tmp_path.glob("trials/*/origin/aioquic.qlog"):
         theirs = [(at + 0.027, size) for at, size in witnesses.flight_in_qlog(qlog)]
     assert witnesses.flight_error(packets, theirs) < 0.1

@@ -56,7 +56,9 @@ class Link:
         return not is_dropped
 
 
-def quic_exchange(issued, suite=CipherSuite.TLS_AES_128_GCM_SHA256, updates_keys=False):
+def quic_exchange(
+    issued, suite=CipherSuite.TLS_AES_128_GCM_SHA256, updates_keys=False, cancels=False
+):
     link, keys = Link(dropped=[6]), io.StringIO()
     common = {"alpn_protocols": H3_ALPN, "cipher_suites": [suite]}
     client = QuicConnection(
@@ -75,6 +77,8 @@ def quic_exchange(issued, suite=CipherSuite.TLS_AES_128_GCM_SHA256, updates_keys
         sender, receiver = (server, client) if is_down else (client, server)
         if updates_keys and step == 5:
             server.request_key_update()
+        if cancels and step == 4:
+            client.stop_stream(0, 0x10C)
         if sender.get_timer() <= now:
             sender.handle_timer(now)
         for at in (now + 1e-5, now + 0.002):
@@ -153,31 +157,40 @@ def exchanges(issued):
     return {"h3": quic_exchange(issued), "h2": tcp_exchange(issued, issued.key.parent)}
 
 
-def read(link, keys, entries=None):
-    outcome = Outcome(evidence={"workload": "download", "last_byte_s": link.last_s})
+def read(link, keys, entries=None, workload="download"):
+    outcome = Outcome(evidence={"workload": workload, "last_byte_s": link.last_s})
     own = LinkRecord("client-origin", True, b"".join(link.entries) if entries is None else entries)
     record = PacketRecord([own], keys, clients=frozenset(["10.0.1.2"]))
     explain(outcome, record, (START_S, START_S + link.last_s), is_captured=False)
-    assert "could not be read" not in str(outcome.evidence["packets"])  # as after any exception
+    # Any exception would end as this.
+    assert "could not be read" not in str(outcome.evidence["packet_record"])
     return outcome
 
 
 @pytest.mark.parametrize("updates_keys", [False, True])
 @pytest.mark.parametrize("suite", list(map(CipherSuite, (0x1301, 0x1302, 0x1303))))
 def test_quic_is_read_with_each_cipher_and_across_a_key_update(issued, suite, updates_keys):
-    (row,) = read(*quic_exchange(issued, suite, updates_keys)).attachments["connections"]
+    (row,) = read(*quic_exchange(issued, suite, updates_keys)).attachments["record.connections"]
     assert (row["requests"], row["lost_packets"], row["spurious_bytes"]) == (1, 1, 0)
     assert SIZE < row["stream_bytes"] < SIZE + 100
     assert 1000 < row["resent_bytes"] < 1200
     assert row["handshake_s"] == pytest.approx(3 * DELAY_S, abs=0.003)
 
 
+def test_nobody_waits_for_the_lost_packet_of_a_cancelled_response(issued):
+    link, keys = quic_exchange(issued, cancels=True)
+    link.last_s = 10
+    (row,) = read(link, keys, workload="video").attachments["record.connections"]
+    assert (row["lost_packets"], row["resent_bytes"]) == (1, 0)
+    assert row["time_s"] == pytest.approx(4 * DELAY_S, abs=0.003)
+
+
 def test_h2_is_read_while_its_sequence_numbers_wrap(exchanges):
     outcome = read(*exchanges["h2"])
-    (row,) = outcome.attachments["connections"]
+    (row,) = outcome.attachments["record.connections"]
     assert (row["protocol"], row["requests"], row["resent_bytes"]) == ("h2", 1, 0)
     assert (row["handshake_s"], row["link_s"]) == pytest.approx((5 * DELAY_S, DELAY_S), abs=1e-4)
-    assert unpack(outcome.attachments["streams"])["readable_bytes"].max() == SIZE
+    assert unpack(outcome.attachments["record.streams"])["readable_bytes"].max() == SIZE
 
 
 @pytest.mark.parametrize("protocol", ["h2", "h3"])
@@ -209,7 +222,7 @@ def test_a_damaged_record_adds_up_or_gives_unknown(exchanges, protocol, changes)
         own = entries[int(share * len(entries))]
         own[at % len(own)] = byte
     outcome = read(link, keys, b"".join(entries))
-    facts, cause = outcome.evidence["packets"], cause_of_budget(outcome.evidence, {})
+    facts, cause = outcome.evidence["packet_record"], cause_of_budget(outcome.evidence, {})
     if "budget" in facts:
         assert sum(facts["budget"][each] for each in BUDGET) == pytest.approx(link.last_s, abs=1e-4)
     else:
