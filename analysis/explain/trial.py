@@ -106,6 +106,7 @@ class _Explanation:
         timeline = self._download(own, facts) if self._is_download else longest.timeline
         if not is_opaque:
             facts |= _budget_facts(timeline) | _sender_facts(own, longest)
+            facts["companions"] = _companions(own, self._end_s)
             outcome.attachments["record.budget"] = tables.pack_band(timeline)
             outcome.attachments["record.streams"] = tables.pack_streams(own)
             if not self._is_ok:
@@ -118,7 +119,7 @@ class _Explanation:
         if self._is_download and self._is_ok and not self._is_cut:
             facts["columns"] = {"lost_packets": sum(count for *_, count in facts["drops"])}
             if not is_opaque:
-                facts["columns"] |= facts["budget"] | _companions(own, self._end_s)
+                facts["columns"] |= facts["budget"] | facts["companions"]
         self._store_packets(own, facts, is_captured)
 
     def _download(self, own: Sequence[Budget], facts: dict[str, Any]) -> Timeline:

@@ -85,7 +85,7 @@ def story(store: Store, subject: Subject) -> list[str]:
             subject, facts, is_download=bool(cause) or "time_s" in subject.experiment.metrics
         )
     if "drops" in facts:
-        lines.append(_losses(trial, facts))
+        lines.append(_losses(facts))
     if not cause:
         lines += [f"The rest is unknown: {facts['unknown']}."] if "unknown" in facts else []
         lines += [facts["caveat"]] if "caveat" in facts else []
@@ -117,7 +117,7 @@ def _time(subject: Subject, facts: dict[str, Any], *, is_download: bool) -> list
     )
     lines = [f"{'It' if is_download else 'Its largest connection'} spent {parts}."] if parts else []
     column, start_s, end_s = facts["longest"]
-    if column in BUDGET and column != "link_s":
+    if column in BUDGET and column != "link_s" and end_s - start_s > 0.03 * sum(spent.values()):
         length = seconds(end_s - start_s)
         lines.append(f"Its longest wait was {length} {words[column]}, from {start_s:.3f} s.")
     is_apart = usual and abs(sum(spent.values()) / sum(usual.values()) - 1) > 0.01
@@ -126,7 +126,7 @@ def _time(subject: Subject, facts: dict[str, Any], *, is_download: bool) -> list
     return lines
 
 
-def _losses(trial: StoredTrial, facts: dict[str, Any]) -> str:
+def _losses(facts: dict[str, Any]) -> str:
     drops = ", ".join(
         f"{count:,} by {why} on {link}{'' if is_down else ' upwards'}"
         for link, is_down, why, count in facts["drops"]
@@ -134,14 +134,11 @@ def _losses(trial: StoredTrial, facts: dict[str, Any]) -> str:
     text = f"Of {counted(facts['count'], 'packet')}, " + (
         f"these were dropped: {drops}." if drops else "none was dropped."
     )
-    if not trial.metrics.keys() >= BUDGET.keys():
-        return text
-    if resent := trial.metrics.get("resent_bytes"):
-        text += (
-            f" The server resent {resent:,} bytes, {trial.metrics['spurious_bytes']:,} needlessly."
-        )
-    if delay_ms := trial.metrics.get("resend_delay_ms"):
+    repairs = facts.get("companions", {})
+    if resent := repairs.get("resent_bytes"):
+        text += f" The server resent {resent:,} bytes, {repairs['spurious_bytes']:,} needlessly."
+    if delay_ms := repairs.get("resend_delay_ms"):
         text += f" A dropped packet's data arrived {delay_ms:,.0f} ms later, in the median."
-    if blocked_s := trial.metrics.get("blocked_s"):
+    if blocked_s := repairs.get("blocked_s"):
         text += f" For {seconds(blocked_s)} a stream waited behind another's gap."
     return text
