@@ -32,13 +32,16 @@ def tshark(capture: Path, *fields: str, only: str = "") -> list[list[list[str]]]
 
 
 def counted_by_tshark(capture: Path) -> Counts:
-    count, sent, resent = len(tshark(capture, "frame.number")), 0, 0
+    """Without ICMP, which belongs to no connection though it quotes a packet of one."""
+    count, sent, resent = len(tshark(capture, "frame.number", only="!icmp")), 0, 0
     again = "tcp.analysis.retransmission", "tcp.analysis.out_of_order"
     for (size,), *marks in tshark(capture, "tcp.len", *again, only="tcp.srcport == 443"):
         sent, resent = sent + int(size), resent + int(size) * any(marks)
     fields = "quic.stream.stream_id", "quic.stream.off", "quic.stream.offset", "quic.stream_data"
     seen: dict[str, set[int]] = defaultdict(set)
-    for streams, has_offsets, offsets, data in tshark(capture, *fields, only="udp.srcport == 443"):
+    for streams, has_offsets, offsets, data in tshark(
+        capture, *fields, only="udp.srcport == 443 && !icmp"
+    ):
         for stream, has_offset, text in zip(streams, has_offsets, data, strict=False):
             start = int(offsets.pop(0)) if has_offset in ("1", "True") else 0
             places = range(start, start + (0 if text == "<MISSING>" else len(text) // 2))

@@ -175,8 +175,11 @@ def at_own_limit(delivery: Delivery, signals: Numbers) -> Spans:
     packet_bytes = delivery.sizes.max()
     # The kernel counts its buffer in memory, and has it refilled in pieces, so TCP's is rough.
     is_rough = delivery.connection.transport == "tcp" and not len(signals)
-    margin = max(1.1 * packet_bytes, 0.3 * buffered.max() if is_rough else 0)
-    touches = delivery.sent[buffered >= buffered.max() - margin]
+    ceiling = buffered.max()
+    if is_rough and len(delivery.connection.responses) == 1:  # its first fill can be far larger
+        ceiling = buffered[len(buffered) // 2 :].max()
+    margin = max(1.1 * packet_bytes, 0.3 * ceiling if is_rough else 0)
+    touches = delivery.sent[buffered >= ceiling - margin]
     rounds = len(numpy.unique((touches - touches[0]) // trip_s))
     spanned = (touches[-1] - touches[0]) / trip_s + 1
     has_slowed = signals.min(initial=math.inf) < touches[-1]

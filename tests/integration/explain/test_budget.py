@@ -74,6 +74,11 @@ def test_a_small_buffer_is_flow_control(tmp_path, protocol):
     assert cause(held).name == "flow_control"
 
 
+def test_a_buffer_is_seen_behind_a_larger_first_fill(tmp_path):
+    flags = {"protocol": "h2", "size": "700KB", "rate": 35, "delay": 41, "send_buffer": "40KB"}
+    assert cause(fetch(tmp_path, **flags)).name == "flow_control"
+
+
 def test_a_retry_is_a_round_trip_of_handshake(tmp_path):
     flags = {"protocol": "h3", "size": "4KB", "delay": 150, "stack": "published"}
     plain, retried = (fetch(tmp_path, study=each, **flags).metrics for each in ("liu", "galligan"))
