@@ -52,7 +52,7 @@ def test_a_paused_server_is_the_programs_time(tmp_path):
 
 @BOTH
 def test_a_dropped_last_packet_is_recovery(tmp_path, protocol):
-    flags = {"protocol": protocol, "size": "8KB", "rate_down": "500kbit", "delay": 100}
+    flags = {"protocol": protocol, "size": "8KB", "rate_down": "500kbit", "delay": 150}
     whole = fetch(tmp_path, **flags)
     packets = unpack(whole.attachments["record.packets"])
     last_s = packets["sent_s"][packets["kind"] > 0].max()
