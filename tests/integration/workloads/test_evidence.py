@@ -228,7 +228,7 @@ def test_a_client_that_lingers_after_its_last_byte_keeps_its_time(
     outcome = one_trial(
         tmp_path, "single_stream", size=size, loss=0, protocol="h2", timeout=limit_s
     )
-    assert (outcome.status, outcome.evidence["lingered"]) == (Status.OK, True)
+    assert (outcome.status, outcome.evidence.get("lingered")) == (Status.OK, True)
     assert outcome.metrics["time_s"] < 1.5
 
 

@@ -207,7 +207,9 @@ def test_body_bytes_are_those_that_were_sent(tmp_path):
 
 
 def test_no_request_is_lost_at_100_origins(tmp_path):
-    urls = [f"https://h{host}.test/{name}.png" for host in range(100) for name in "abc"]
+    """Short of slots, nginx would close each origin's connection before its next request."""
+    urls = [f"https://h{host}.test/{name}.png" for name in "abc" for host in range(100)]
     others = [entry(url, size=500, at=1) for url in urls]
     path = write_har(tmp_path, entry("https://a.test/", size=100), *others)
-    assert load(tmp_path, site=path, timeout=60).metrics["requests"] == 301
+    metrics = load(tmp_path, site=path, timeout=60).metrics
+    assert (metrics["requests"], metrics["connections"]) == (301, 101)
