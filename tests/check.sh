@@ -30,13 +30,14 @@ if (($#)); then
     exit
 fi
 
-# The guest keeps one core busy for minutes. The unit tests can share the machine with it, but
-# real trials would be disturbed.
+# The guest keeps one core busy for minutes. Tests of what programs do can share the machine with
+# it, but those that judge times or the CPU's shares wait until it has gone.
 guest=tests/integration/engine/test_guest.py
-pytest "$guest" >"$cache/guest.log" 2>&1 &
+sharing=(tests/integration/workloads/test_{downloads,own_programs,pages,video}.py)
+nice -n 19 pytest "$guest" >"$cache/guest.log" 2>&1 &
 status=0
-step pytest tests/unit || status=$?
+step pytest tests/unit "${sharing[@]}" || status=$?
 wait $! || status=$?
 cat "$cache/guest.log"
-step pytest tests/integration --ignore "$guest" || status=$?
+step pytest tests/integration --ignore="$guest" "${sharing[@]/#/--ignore=}" || status=$?
 exit "$status"
