@@ -21,7 +21,7 @@ usage: sudo ./setup.sh               what the migration demo needs: ${DEFAULT[*]
 
 components:
 END
-    for name in $(components); do printf '  %-9s %s\n' "$name" "$(header "$name" about)"; done
+    for name in $(components); do printf '  %-13s %s\n' "$name" "$(header "$name" about)"; done
 }
 
 refuse() {

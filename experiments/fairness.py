@@ -17,7 +17,8 @@ FLOWS = Factor(
     "flows",
     flows.parse,
     "h2+h3",
-    "joined by +; each is a protocol, then any of :bbr (or reno, cubic), :20ms, :@5s, :video",
+    "joined by +; each is a protocol, then any of :bbr (or reno, cubic), :quinn (or another "
+    "server), :20ms, :@5s, :video",
 )
 DURATION = Factor("duration", "duration_s", video.length_s, "60", "seconds until all flows end")
 

@@ -1,4 +1,4 @@
-"""A web page in Chromium: how soon does a visitor see it?"""
+"""A web page in a browser: how soon does a visitor see it?"""
 
 if __name__ == "__main__":
     from _launch import launch
@@ -20,7 +20,7 @@ def load(trial: Trial) -> None:
 EXPERIMENT = Experiment(
     name="page_load",
     summary="How soon does a visitor see a page?",
-    factors=page.FACTORS,
+    factors=[factors.BROWSER, *page.FACTORS],
     presets={
         "demo": Preset([{"site": "blog,forum", "loss": "2"}], runs=6),
         "paper": Preset([{"site": ",".join(STAND_INS), **factors.LIU_PATHS}], runs=10),

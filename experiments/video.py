@@ -28,7 +28,14 @@ SHOWN = {
 EXPERIMENT = Experiment(
     name="video",
     summary="How well does adaptive video play?",
-    factors=[factors.PROTOCOL, *video.PLAYING, *factors.NETWORK, *factors.SERVING, *video.MOVING],
+    factors=[
+        factors.BROWSER,
+        factors.PROTOCOL,
+        *video.PLAYING,
+        *factors.NETWORK,
+        *factors.SERVING,
+        *video.MOVING,
+    ],
     presets={
         "demo": Preset(
             [{"protocol": "h2,h3", "rate": "5", "loss": "0,1", "duration": "30"}], runs=5

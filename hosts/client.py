@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from hosts.content.certificates import Certificates
+from hosts.stacks import Stack
 from quiclab.engine.lane import TEMPORARY
 from quiclab.process import Command, Word
 from quiclab.programs import Program
@@ -33,6 +34,7 @@ class Fetch:
     session: Path | None = None  # resume from this file if it exists, and save to it
     qlog: bool = False
     shows_headers: bool = False  # in its log, if it can
+    one_key_exchange: bool = False  # offer only X25519, if it can be told
 
     def url(self, path: str) -> str:
         return f"https://{self.host}{path}"
@@ -61,6 +63,7 @@ class Client(ABC):
     continues: ClassVar[bool] = False  # when started again, it asks only for the rest
     survives_handover: ClassVar[bool] = True  # by one of these two ways
     first_packet_bytes: ClassVar[int] = 1200  # over QUIC; a tunnel has to hold them
+    largest_packet_bytes: ClassVar[int] = 1472  # that it takes over QUIC
     is_browser: ClassVar[bool] = False  # whose many threads wait for one another
     shows_responses: ClassVar[bool] = False  # in its log, given `shows_headers`
     needs_fresh_connection_id: ClassVar[bool] = False  # for each move
@@ -68,6 +71,10 @@ class Client(ABC):
     start_cpu_s: ClassVar[float] = 0.02
     cpu_s_per_mb: ClassVar[float] = 0.01
     memory_bytes: ClassVar[float] = 20e6
+
+    def build_for(self, stack: Stack, protocol: str) -> "Client":
+        """Itself, unless its name stands for several builds."""
+        return self
 
     @abstractmethod
     def command(self, binary: Path, fetch: Fetch) -> Command:

@@ -21,6 +21,20 @@ from quiclab.process import Command
 from quiclab.programs import Program
 
 _BUILT_IN: dict[str, dict[str, Any]] = {"client": dict(CLIENTS), "server": dict(SERVERS)}
+# A file may give its own program the name of one that we added later, and then means its own.
+_RESERVED = {
+    "client": (
+        "aioquic",
+        "quiche",
+        "curl",
+        "wget",
+        "wget-resume",
+        "chromium",
+        "gtlsclient",
+        "proxygen",
+    ),
+    "server": ("nginx", "aioquic", "caddy"),
+}
 _WAYS = ("argv", "interop", "like")
 _KEYS = (*_WAYS, "binary", "protocols", "cc")
 _FIELDS = {
@@ -44,7 +58,7 @@ class Declaration:
     @classmethod
     def of(cls, kind: str, name: str, table: Any, base: Path) -> Self:
         """`base` is the folder that relative paths start from."""
-        if not re.fullmatch(r"[a-z][a-z0-9_-]{0,39}", name) or name in _BUILT_IN[kind]:
+        if not re.fullmatch(r"[a-z][a-z0-9_-]{0,39}", name) or name in _RESERVED[kind]:
             raise BadInput(f"{kind} {name}: take a new name, of letters, digits, - and _")
         keys = (
             {str(key).lower(): value for key, value in table.items()}
@@ -115,7 +129,7 @@ class Declaration:
 
 def _binary(word: str, base: Path) -> str:
     """A bare name is one of the lab's own programs, or else is on the PATH."""
-    if word in CLIENTS and CLIENTS[word].program.component == "network":
+    if word in _RESERVED["client"] and CLIENTS[word].program.component == "network":
         return str(CLIENTS[word].program.path())
     found = shutil.which(word) if "/" not in word and not (base / word).exists() else base / word
     if not found or not Path(found).is_file() or not os.access(found, os.X_OK):
@@ -233,6 +247,7 @@ def register(declarations: tuple[Declaration, ...]) -> None:
     for kind, registry in registries.items():
         for name in registry.keys() - _BUILT_IN[kind].keys():
             del registry[name]
+        registry.update(_BUILT_IN[kind])
     for each in declarations:
         make = (
             _with_other_binary

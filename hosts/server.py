@@ -13,9 +13,11 @@ from hosts.content.certificates import Certificates
 from hosts.content.sites.replay import Replay
 from hosts.stacks import Stack
 from hosts.tunnel import Tunnel
-from quiclab.process import Command
+from quiclab.process import Command, Word
 from quiclab.programs import Program
 
+_LEAST_BUFFER_BYTES = 32 << 20
+_MOST_BUFFER_BYTES = 1 << 30
 _PROTOCOLS = {"HTTP/1.1": "h1", "HTTP/2": "h2", "HTTP/3": "h3"}
 
 
@@ -57,6 +59,14 @@ class Serving:
     tunnel: Tunnel | None = None  # for a proxy that ends one
     replay: Replay | None = None  # a site to serve in place of the files in `root`
     targets: Sequence[str] = ()  # the addresses that a tunnel may lead to
+    back_end: Path | None = None  # the Unix socket on which nginx has the content for a front
+    faces_client: bool = True  # no reverse proxy stands before it
+    initial_window: int | None = None  # for h3, in packets, if it can be told
+
+    @property
+    def buffer_bytes(self) -> int:
+        """For `stack.large_buffers`."""
+        return buffer_for(self.path_bytes)
 
 
 @dataclass(frozen=True)
@@ -77,6 +87,9 @@ class Server(ABC):
     replays_sites: ClassVar[bool] = False
     serves_subfolders: ClassVar[bool] = True  # and ranges
     sets_packet_size: ClassVar[bool] = False
+    sets_initial_window: ClassVar[bool] = False
+    initial_segments: ClassVar[int] = 10  # its QUIC's initial window, in TCP's of 1448 bytes
+    follows_moves: ClassVar[bool] = True  # if not, a trial soon gives a silent connection up
     sums_qlog: ClassVar[bool] = False  # and leaves the totals in its folder when it is stopped
     replaces_connection_ids: ClassVar[bool] = True  # soon enough for a client's next move
     # For one that ends a tunnel:
@@ -94,6 +107,10 @@ class Server(ABC):
     @abstractmethod
     def command(self, binary: Path, serving: Serving) -> Command:
         """Writes the configuration, and says how to start it."""
+
+    def needs_back_end(self, *, replays: bool) -> bool:
+        """Whether it only stands in front, and gets its content from `serving.back_end`."""
+        return False
 
     def stream_limit_bytes(self, stack: Stack) -> int | None:
         """The most that an h3 stream can have in flight in this stack, if that is little."""
@@ -123,6 +140,22 @@ class Server(ABC):
         return requests
 
 
+def buffer_for(path_bytes: int) -> int:
+    """So large that it limits nothing, even where a lost packet keeps the later ones waiting."""
+    return min(max(16 * path_bytes, _LEAST_BUFFER_BYTES), _MOST_BUFFER_BYTES)
+
+
+def own_server_flags(serving: Serving) -> list[Word]:
+    """Our programs on aioquic, quiche and quinn take the same flags."""
+    flags: list[Word] = ["--root", serving.root, "--cc", serving.quic_cc]
+    flags += ["--certificate", serving.certificates.certificate, "--key", serving.certificates.key]
+    if serving.packet_bytes:
+        flags += ["--packet-bytes", serving.packet_bytes]
+    if serving.initial_window:
+        flags += ["--initial-window", serving.initial_window]
+    return flags
+
+
 def template(beside: str, name: str) -> jinja2.Template:
     """Load it at import, so that it is compiled once and not in every lane."""
     text = Path(beside).with_name(name).read_text()
@@ -137,5 +170,5 @@ def template(beside: str, name: str) -> jinja2.Template:
 
 def configure(source: jinja2.Template, name: str, serving: Serving) -> Path:
     path = serving.folder / name
-    path.write_text(source.render(vars(serving)))
+    path.write_text(source.render(vars(serving), buffer_bytes=serving.buffer_bytes))
     return path

@@ -1,7 +1,7 @@
 """What an experiment declares. Its flags, sweep-file keys and columns all derive from this."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, Self
 
@@ -12,6 +12,7 @@ from quiclab.trial import Cell, Cost, Options, Trial, Value
 
 FIXED_COLUMNS = ("trial", "experiment", "run", "seed", "status", "reason")
 CLOSING_COLUMNS = ("timed_out", "tries", "started_at", "wall_s", "machine")
+_ALL = "all"
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,10 @@ class Factor:
     matters: Callable[[Cell], bool] | None = None  # where it doesn't, it is set but has no effect
     needs: str = ""  # what it takes to have one
     warns_of_any_cell: bool = False  # even if others use it, since their comparison is then unfair
+    # What `all` stands for. Of those, a plan keeps the cells that are supported.
+    everything: Collection[str] = field(default=(), hash=False)
+    # For an unsupported cell: a value with which it can be measured for the others' comparison.
+    stand_in: Callable[[Cell], Value] | None = None
 
     @classmethod
     def among(
@@ -54,7 +59,20 @@ class Factor:
         words = text.split(",")
         if not all(word.strip() for word in words):
             raise BadInput(f"--{self.name} {text}: a value is missing from this list")
-        return list(dict.fromkeys(parse_flag(self.name, word, self.parse) for word in words))
+        found: list[Value] = []
+        for word in words:
+            is_all = self._is_all(word)
+            found += self.everything if is_all else [parse_flag(self.name, word, self.parse)]
+        return list(dict.fromkeys(found))
+
+    def unnamed(self, text: str) -> set[Value]:
+        """The values that are in a comma list only as part of `all`."""
+        named = [word for word in text.split(",") if not self._is_all(word)]
+        return set(self.values(text)) - {value for word in named for value in self.values(word)}
+
+    def _is_all(self, word: str) -> bool:
+        is_all = bool(self.everything) and word.strip().lower() == _ALL
+        return is_all and _ALL not in self.everything  # a user may have declared one of that name
 
 
 def layered(factors: Mapping[str, Factor], *layers: Mapping[str, Any]) -> dict[str, Any]:

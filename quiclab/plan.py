@@ -69,8 +69,8 @@ def make_plan(requests: Sequence[Request], options: Options) -> list[PlannedCell
             "give fewer values or runs"
         )
     plan: dict[str, PlannedCell] = {}
-    for request, grid in grids:
-        for planned in _cells(request, grid, options):
+    for request in requests:
+        for planned in _cells_of(request, options):
             earlier = plan.setdefault(planned.id, planned)
             if planned.runs > earlier.runs:
                 plan[planned.id] = planned
@@ -106,6 +106,33 @@ def _grids(request: Request) -> Iterator[list[list[Value]]]:
             yield [narrowed[name] for name in factors]
 
 
+def _cells_of(request: Request, options: Options) -> Iterator[PlannedCell]:
+    """Without what `all` brought in and is unsupported, and with stand-ins for what was named."""
+    factors = request.experiment.factors
+    unnamed = {
+        at: factor.unnamed(request.values[factor.name])
+        for at, factor in enumerate(factors)
+        if factor.everything and factor.name in request.values
+    }
+    supported: set[tuple[int, Value]] = set()
+    unsupported = []
+    for planned in (each for grid in _grids(request) for each in _cells(request, grid, options)):
+        if planned.unsupported:
+            unsupported.append(planned)
+        else:
+            supported.update((at, planned.values[at]) for at in unnamed)
+            yield planned
+    for planned in unsupported:
+        if not supported or not any(planned.values[at] in each for at, each in unnamed.items()):
+            yield planned
+        for at in (at for at in unnamed if (at, planned.values[at]) in supported):
+            if (choose := factors[at].stand_in) and (other := choose(planned.cell)):
+                grid = [
+                    [value] for value in (*planned.values[:at], other, *planned.values[at + 1 :])
+                ]
+                yield from (e for e in _cells(request, grid, options) if not e.unsupported)
+
+
 def _cells(request: Request, grid: list[list[Value]], options: Options) -> Iterator[PlannedCell]:
     experiment = request.experiment
     factors = {factor.name: factor for factor in experiment.factors}
@@ -133,8 +160,7 @@ def _cells(request: Request, grid: list[list[Value]], options: Options) -> Itera
 def cells_of(requests: Sequence[Request]) -> Iterator[PlannedCell]:
     """Of a plan that has been made already, one at a time."""
     for request in requests:
-        for grid in _grids(request):
-            yield from _cells(request, grid, Options())
+        yield from _cells_of(request, Options())
 
 
 def warn_of_idle_flags(

@@ -24,11 +24,20 @@ class Program:
     version_flags: tuple[str, ...] | None = ("--version",)
     replaceable: bool = True  # by --program
     location: str | None = None  # of one that a sweep file declares
+    also_named: str | None = None  # --program with this name replaces it too
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (self.name, self.also_named) if self.also_named else (self.name,)
+
+    def replacement(self, named: Mapping[str, str]) -> str | None:
+        """The binary that the user named for it."""
+        return next((named[name] for name in self.names if name in named), None)
 
     def path(self, named: Mapping[str, str] | None = None) -> Path:
         """The binary that the user named for it, or else ours."""
-        if named and self.name in named:
-            return Path(named[self.name])
+        if replacement := self.replacement(named or {}):
+            return Path(replacement)
         if self.location:
             return Path(self.location)
         if self.component is None:
@@ -52,7 +61,7 @@ class Program:
         try:
             if self.version_flags is None:
                 return _digest(self.path(named))
-            if self.name not in named and not self.location:
+            if not self.replacement(named) and not self.location:
                 return self._ask(self.path())
             if os.geteuid() == 0:  # a user's binary gets neither root nor the machine's network
                 version = in_lane(lambda: self._ask(self.reachable(named), drops_root=True))

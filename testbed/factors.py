@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterator, Mapping
 
 from hosts.client import Client
-from hosts.clients import CLIENTS
-from hosts.servers import SERVERS, nginx
-from hosts.stacks import PUBLISHED
+from hosts.clients import BROWSERS, CLIENTS
+from hosts.servers import SERVERS, STAND_IN, nginx
+from hosts.stacks import PUBLISHED, STACKS
 from quiclab import units
 from quiclab.experiment import Factor, Figure, Metric, Per
 from quiclab.trial import Cell
 from testbed.network import links, tunnel
+from testbed.scenario import TCP_CCS
 from topologies import custom
 
 PROTOCOLS = ("h1", "h2", "h3")
@@ -47,6 +48,11 @@ def _nginx_config(text: str) -> str | None:
 
 def _takes_configuration(cell: Cell) -> bool:
     return SERVERS[cell["server"]].takes_configuration
+
+
+def _stand_in(cell: Cell) -> str | None:
+    lacks_tcp = SERVERS[cell["server"]].protocols == ("h3",) and cell.get("protocol") != "h3"
+    return STAND_IN if lacks_tcp else None
 
 
 def _sets_send_buffer(cell: Cell) -> bool:
@@ -94,9 +100,19 @@ NETWORK = [
 ]
 
 SERVING = [
-    Factor.among("server", SERVERS, "nginx", "the origin"),
     Factor.among(
-        "stack", ("matched", "published"), "matched", "like for like, or as the study had it"
+        "server",
+        SERVERS,
+        "nginx",
+        "the origin; all is each that can do the cell",
+        everything=SERVERS,
+        stand_in=_stand_in,
+    ),
+    Factor.among(
+        "stack",
+        (*STACKS, "published"),
+        "matched",
+        "like for like, as the programs come, or as the study had it",
     ),
     Factor.among(
         "study",
@@ -108,7 +124,7 @@ SERVING = [
     ),
     Factor.among(
         "cc",
-        ("reno", "cubic", "bbr"),
+        (*TCP_CCS, "bbr2"),
         None,
         "congestion control of whoever sends on the access link, instead of the stack's",
     ),
@@ -129,6 +145,13 @@ SERVING = [
         applies=_sets_send_buffer,
         needs="TCP, or else h3 without a stream buffer from --nginx-config or --nginx-directives",
         warns_of_any_cell=True,
+    ),
+    Factor(
+        "initial-window",
+        "initial_window",
+        units.whole(2, 1000),
+        None,
+        "packets that the sender starts with, instead of its own number",
     ),
     Factor("server-cpu", "server_cpu_pct", _quota, None, "per cent of a core for the sender"),
     Factor(
@@ -155,6 +178,8 @@ SERVING = [
 SIZE = Factor("size", "size_bytes", units.size_bytes, "5MB", "of the file: 10KB, 5MB, 1MiB")
 
 PROTOCOL = Factor.among("protocol", PROTOCOLS, "h2,h3", "HTTP/1.1, 2 or 3, over TLS 1.3")
+
+BROWSER = Factor.among("browser", BROWSERS, "chromium", "the browser")
 
 DOWNLOAD = [
     Factor.among("client", CLIENTS, "curl", "the program that downloads"),

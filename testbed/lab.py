@@ -12,9 +12,11 @@ from typing import Any, Self, TypeVar
 
 from hosts.content import certificates
 from hosts.content.text import TextFile, write_text
-from hosts.server import Content, LoggedRequest
+from hosts.server import Content, LoggedRequest, Serving
+from hosts.servers import BACK_END
+from hosts.stacks import MATCHED
 from quiclab.engine import linux
-from quiclab.engine.lane import SCRATCH
+from quiclab.engine.lane import SCRATCH, TEMPORARY
 from quiclab.errors import LabError, suggest
 from quiclab.process import Command, Process, Word, folder_for
 from quiclab.programs import Program
@@ -43,14 +45,16 @@ class Lab:
         self._keeps_qlog = "qlog" in trial.options.capture
         self.has_qlog = qlog_totals or self._keeps_qlog
         self.scenario = Scenario.of(trial.cell)
-        self.network = Network(self.scenario, trial, self._content.addresses)
+        replay = self._content.replay
+        site_names = replay.addresses if replay and self.scenario.browser.needs_real_names else {}
+        self.network = Network(self.scenario, trial, self._content.addresses, site_names)
         _KEYS.touch()
         _KEYS.chmod(0o666)
         trial.packets = self._record
         names = {
             name: at for name, at in self.network.addresses.items() if not name.startswith("client")
         }
-        self.certificates = certificates.issue(SCRATCH / "certificates", names)
+        self.certificates = certificates.issue(SCRATCH / "certificates", {**site_names, **names})
         self.root = SCRATCH / "www"
         self.root.mkdir()
         if files := self._content.files:
@@ -59,6 +63,7 @@ class Lab:
         self._adapters = self.scenario.servers
         if not serve_origin:
             del self._adapters["origin"]
+        self._back_ends: dict[str, Process] = {}
         self.servers = {host: self._start_server(host) for host in self._adapters}
         self.tunnels = TunnelClients(
             self.network, self.start, self.certificates.authority, keeps_qlog=self._keeps_qlog
@@ -76,7 +81,7 @@ class Lab:
     @property
     def processes(self) -> list[Process]:
         """All that serve the client."""
-        return [*self.servers.values(), *self.tunnel_clients]
+        return [*self.servers.values(), *self._back_ends.values(), *self.tunnel_clients]
 
     @property
     def tunnel_clients(self) -> list[Process]:
@@ -105,12 +110,16 @@ class Lab:
 
     def logged(self, host: str) -> list[LoggedRequest]:
         """Its access log so far."""
-        return self._adapters[host].requests(folder_for(host))[self._forgotten.get(host, 0) :]
+        adapter = self._adapters.get(host, BACK_END)
+        return adapter.requests(folder_for(host))[self._forgotten.get(host, 0) :]
+
+    def replayed(self) -> list[LoggedRequest]:
+        """The log of the nginx that has the site, even if another server stands before it."""
+        return self.logged(self._back_ends["origin"].name if self._back_ends else "origin")
 
     def forget_requests(self) -> None:
-        self._forgotten = {
-            h: len(each.requests(folder_for(h))) for h, each in self._adapters.items()
-        }
+        for name in [*self._adapters, *(each.name for each in self._back_ends.values())]:
+            self._forgotten[name] = self._forgotten.get(name, 0) + len(self.logged(name))
 
     def publish(self, name: str, size_bytes: int) -> TextFile:
         """Puts a seeded text file on the origin."""
@@ -173,8 +182,21 @@ class Lab:
             replay=self._content.replay,
             targets=self.network.targets_of(host) if serving.tunnel else (),
         )
+        if server.needs_back_end(replays=bool(serving.replay)):
+            serving = dataclasses.replace(serving, back_end=TEMPORARY / f"{host}.socket")
+            self._start_back_end(host, serving)
         binary = self.binary(server.program(self.scenario.stack))
         return self.start(host, host, server.command(binary, serving))
+
+    def _start_back_end(self, host: str, front: Serving) -> None:
+        name, socket = f"{host}-files", front.back_end
+        assert socket
+        serving = dataclasses.replace(
+            front, folder=folder_for(name), stack=MATCHED, directives=None, configuration=None
+        )
+        command = BACK_END.command(self.binary(BACK_END.program(MATCHED)), serving)
+        process = self._back_ends[host] = self.start(host, name, command)
+        process.wait_until(lambda: socket.exists() and process.is_asleep())
 
     def _is_ready(self, name: str) -> bool:
         """Listening, and asleep: no start-up work is left to slow the first request."""

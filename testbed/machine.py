@@ -20,7 +20,7 @@ _SURE_MBIT = 200  # any machine that can run the lab is taken to hold this
 
 def check_named_programs(options: Options, used: Collection[Program]) -> None:
     """A binary that nothing would run is a mistake, and the results would seem to be its own."""
-    names = sorted({program.name for program in used if program.replaceable})
+    names = sorted({name for program in used if program.replaceable for name in program.names})
     for name in options.programs:
         if name not in names:
             way_out = suggest(name, names) if names else "leave it out"
@@ -62,7 +62,7 @@ def prepare(
     options: Options, programs: Collection[Program], may_install: bool
 ) -> tuple[Options, set[Program]]:
     """Installs what is missing. Returns the options with `auto` decided, and every program."""
-    ours = [each.component for each in programs if each.name not in options.programs]
+    ours = [each.component for each in programs if not each.replacement(options.programs)]
     components.ensure(["network", *filter(None, ours)], may_install=may_install)
 
     link = options.link

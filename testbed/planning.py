@@ -2,7 +2,8 @@
 
 import math
 
-from hosts.clients import CLIENTS
+from hosts.servers import BACK_END
+from hosts.stacks import MATCHED
 from quiclab import units
 from quiclab.errors import BadInput, Unsupported
 from quiclab.programs import Program
@@ -24,7 +25,7 @@ def check_network(cell: Cell) -> None:
     if scenario.hops:
         if (outer_bytes := scenario.hops[0].tunnel.packet_bytes) + 28 > scenario.mtu:
             raise Unsupported(f"{outer_bytes} outer bytes + 28 exceed the MTU of {scenario.mtu}")
-        client_bytes = CLIENTS[DownloadSettings.of(cell).client].first_packet_bytes
+        client_bytes = scenario.client.first_packet_bytes
         check_tunnel(cell, scenario.hops[0].server.quic_ccs(scenario.stack), client_bytes)
     elif (asked.inner_size or 0) + 28 > scenario.mtu:
         raise Unsupported(f"{asked.inner_size} + 28 bytes exceed the MTU of {scenario.mtu}")
@@ -36,7 +37,7 @@ def check_network(cell: Cell) -> None:
 def check_download(cell: Cell, options: Options) -> None:
     scenario, asked = Scenario.of(cell), DownloadSettings.of(cell)
     name, protocol, front = asked.client, asked.protocol, scenario.front_program
-    client = CLIENTS[name]
+    client = scenario.client
     if asked.streams * asked.size_bytes > units.MAX_SIZE_BYTES:
         raise BadInput(
             f"--streams {asked.streams} of this --size exceed 2GiB, which a lane holds at most"
@@ -60,7 +61,7 @@ def check_download(cell: Cell, options: Options) -> None:
         if not client.resumes_sessions:
             raise Unsupported(f"{name} gives no 0-RTT with evidence; aioquic and quiche do")
         if not scenario.front.accepts_early_data:
-            raise Unsupported(f"{front} takes no 0-RTT; Envoy, caddy and aioquic do")
+            raise Unsupported(f"{front} takes no 0-RTT; --server all has those that do")
 
 
 def check_sender(cell: Cell) -> None:
@@ -68,28 +69,39 @@ def check_sender(cell: Cell) -> None:
     protocol, front = scenario.settings.protocol or "h2", scenario.front_program
     if scenario.send_buffer_bytes and protocol == "h3" and not scenario.front.has_stream_buffer:
         raise Unsupported(f"{front} has no setting for --send-buffer over h3")
+    if (
+        scenario.settings.initial_window
+        and protocol == "h3"
+        and not scenario.front.sets_initial_window
+    ):
+        raise Unsupported(f"{front} has no setting for --initial-window over h3")
     if scenario.asked_cc and scenario.sender_cc(protocol) != scenario.asked_cc:
+        if protocol != "h3":
+            raise Unsupported(f"Linux's TCP has no {scenario.asked_cc}")
         offered = " and ".join(scenario.front.quic_ccs(scenario.stack))
         raise Unsupported(
             f"{front}'s QUIC has no {scenario.asked_cc} in this stack, only {offered}"
         )
 
 
-def network_programs(cell: Cell) -> list[Program]:
+def network_programs(cell: Cell, *, replays: bool = False) -> list[Program]:
     scenario = Scenario.of(cell)
-    switching = [OPEN_VSWITCH, RYU] if scenario.mobile else []
-    return [server.program(scenario.stack) for server in scenario.servers.values()] + switching
+    servers = scenario.servers.values()
+    programs = [server.program(scenario.stack) for server in servers]
+    if any(server.needs_back_end(replays=replays) for server in servers):
+        programs.append(BACK_END.program(MATCHED))
+    return programs + ([OPEN_VSWITCH, RYU] if scenario.mobile else [])
 
 
 def download_programs(cell: Cell) -> list[Program]:
-    client = CLIENTS[DownloadSettings.of(cell).client]
+    client = Scenario.of(cell).client
     return [*network_programs(cell), client.program, *client.helpers]
 
 
 def download_cost(cell: Cell) -> Cost:
     """A rough guess that orders and admits trials until their cell has been measured."""
     scenario, asked = Scenario.of(cell), DownloadSettings.of(cell)
-    client, size_bytes = CLIENTS[asked.client], asked.size_bytes * asked.streams
+    client, size_bytes = scenario.client, asked.size_bytes * asked.streams
     is_quic = asked.protocol == "h3"
     round_trip_s = scenario.round_trip_s + 0.005
     bytes_per_s = (scenario.down.rate_mbit or 0) * 125_000 * 0.95

@@ -4,11 +4,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
+from hosts.browser.adapter import Browser
+from hosts.client import Client
+from hosts.clients import BROWSERS, CLIENTS
 from hosts.content.certificates import Certificates
 from hosts.proxies import REVERSE_PROXY
-from hosts.server import Server, Serving
+from hosts.server import Server, Serving, buffer_for
 from hosts.servers import SERVERS
-from hosts.stacks import MATCHED, PUBLISHED, Stack
+from hosts.stacks import PUBLISHED, STACKS, Stack
 from quiclab.trial import Cell
 from testbed.network import links
 from testbed.network.flows import Flow, flows_in
@@ -17,8 +20,8 @@ from testbed.settings import HandoverSettings, ServingSettings
 from topologies import addresses, custom
 from topologies.link import Direction
 
-_LEAST_BUFFER_BYTES = 32 << 20
-_MOST_BUFFER_BYTES = 1 << 30
+TCP_CCS = "reno", "cubic", "bbr"
+_IP_AND_UDP_BYTES = 28
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,7 @@ class Scenario:
             origin=SERVERS[asked.server],
             proxy=REVERSE_PROXY if asked.topology == "proxy" else None,
             upstream=asked.upstream,
-            stack=PUBLISHED[asked.study] if asked.stack == "published" else MATCHED,
+            stack=PUBLISHED[asked.study] if asked.stack == "published" else STACKS[asked.stack],
             asked_cc=asked.cc,
             mobile=handover.handover is not None,
             next_up=links.after_move(cell, up, "up"),
@@ -101,12 +104,37 @@ class Scenario:
             quic_cc=own.cc if own else self.quic_cc(server),
             upstream=self.upstream or "h2",
             upstream_address=addresses.ORIGIN,
-            packet_bytes=self.settings.inner_size,
+            packet_bytes=self.settings.inner_size or self._full_packet_bytes,
+            faces_client=not (self.proxy and host == "origin"),
+            initial_window=self.settings.initial_window if server is self.front else None,
             stream_buffer_bytes=self.send_buffer_bytes if server is self.front else None,
             directives=self.settings.nginx_directives,
             configuration=self.settings.nginx_config,
             tunnel=tunnel,
         )
+
+    @property
+    def _full_packet_bytes(self) -> int | None:
+        """Only where the access link is known to be the narrowest."""
+        if not self.stack.full_packets or self.relays or self.own_topology:
+            return None
+        return min(self.mtu - _IP_AND_UDP_BYTES, self.client.largest_packet_bytes)
+
+    @property
+    def client(self) -> Client:
+        """The build of it that this cell runs."""
+        asked = self.settings
+        return CLIENTS[asked.browser or asked.client].build_for(self.stack, asked.protocol or "h3")
+
+    @property
+    def browser(self) -> Browser:
+        return BROWSERS[self.settings.browser or "chromium"]
+
+    @property
+    def initial_segments(self) -> int:
+        """TCP's initial window on the access link."""
+        own = self.front.initial_segments if self.stack.same_first_flight else 10
+        return self.settings.initial_window or own
 
     @property
     def quirks(self) -> list[str]:
@@ -140,13 +168,15 @@ class Scenario:
     @property
     def tcp_cc(self) -> str:
         """On the access link."""
-        return self.asked_cc or ("bbr" if self.proxy else self.stack.cc)
+        asked = self.asked_cc if self.asked_cc in TCP_CCS else None
+        return asked or ("bbr" if self.proxy else self.stack.cc)
 
     def quic_cc(self, server: Server) -> str:
         """TCP's, if the server's QUIC has it too, or else its own default."""
-        wanted = self.tcp_cc if server is self.front else self.stack.cc
+        wanted = self.asked_cc or self.tcp_cc if server is self.front else self.stack.cc
         offered = server.quic_ccs(self.stack)
-        return wanted if wanted in offered else offered[0]
+        is_own = self.stack.own_quic_cc and not (self.asked_cc and server is self.front)
+        return wanted if wanted in offered and not is_own else offered[0]
 
     def sender_cc(self, protocol: str) -> str:
         return self.quic_cc(self.front) if protocol == "h3" else self.tcp_cc
@@ -170,5 +200,5 @@ class Scenario:
 
     @property
     def buffer_bytes(self) -> int:
-        """For receive windows, where a lost packet keeps the later ones waiting."""
-        return min(max(16 * self.path_bytes, _LEAST_BUFFER_BYTES), _MOST_BUFFER_BYTES)
+        """For receive windows."""
+        return buffer_for(self.path_bytes)

@@ -23,12 +23,15 @@ class ServingSettings(Settings):
     backhaul_delay_ms: float = 0
     mtu: int = 1500
     protocol: str | None = None
+    client: str = "curl"
+    browser: str | None = None
     server: str = "nginx"
     stack: str = "matched"
     study: str = "liu"
     cc: str | None = None
     upstream: str | None = None
     send_buffer_bytes: int | None = None
+    initial_window: int | None = None
     server_cpu_pct: float | None = None
     nginx_config: str | None = None
     nginx_directives: str | None = None
@@ -84,6 +87,7 @@ class DownloadSettings(Settings):
 @dataclass(frozen=True)
 class PageSettings(Settings):
     site: str = "saif"
+    browser: str = "chromium"
     protocol: str = "h3"
     visit: str = "cold"
     discovery: str = "forced"
@@ -92,6 +96,7 @@ class PageSettings(Settings):
 @dataclass(frozen=True)
 class VideoSettings(Settings):
     protocol: str = "h3"
+    browser: str = "chromium"
     player: str = "dash"
     abr: str | None = None
     video: str = "padded"

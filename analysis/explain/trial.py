@@ -20,6 +20,7 @@ from analysis.explain.reading.packets import Damaged, Packet
 from analysis.explain.reading.traffic import Traffic, read_traffic
 from analysis.explain.spans import Spans, Timeline
 from analysis.explain.stalls import describe_end
+from analysis.explain.traits import traits
 from quiclab.record import MOST_FRAMES, Fate, PacketRecord
 from quiclab.trial import Outcome, Status
 
@@ -80,11 +81,12 @@ class _Explanation:
 
     def store(self, is_captured: bool) -> None:
         traffic, outcome = self._traffic, self._outcome
-        clients = self._timed(traffic.clients)[:_MOST_CONNECTIONS]
+        timed, upstream = self._timed(traffic.clients), self._timed(traffic.upstream)
+        clients = timed[:_MOST_CONNECTIONS]
         if not clients:
             raise Damaged("the record holds none of its connections")
         repeated = [0, *outcome.evidence.get("repeated_bytes", ())]
-        beyond = [packet for each in self._timed(traffic.upstream) for packet in each.packets]
+        beyond = [packet for each in upstream for packet in each.packets]
         own = [
             Budget(Delivery(each), self._setting, sum(repeated[at : at + 1]), beyond)
             for at, each in enumerate(clients)
@@ -95,7 +97,7 @@ class _Explanation:
             facts["unknown"] = f"the packets don't show {unread}"
         elif unread:
             facts["caveat"] = f"The packets don't show {unread}."
-        if len(self._timed(traffic.clients)) > _MOST_CONNECTIONS:
+        if len(timed) > _MOST_CONNECTIONS:
             facts["caveat"] = f"Only its first {_MOST_CONNECTIONS} connections were read."
         if self._is_cut:
             facts["caveat"] = (
@@ -103,10 +105,11 @@ class _Explanation:
                 f"so only the first {self._end_s:.3g} s were read."
             )
         longest = max(own, key=lambda each: each.delivery.sizes.sum())
-        timeline = self._download(own, facts) if self._is_download else longest.timeline
+        timeline = self._download(own, upstream, facts) if self._is_download else longest.timeline
         if not is_opaque:
             facts |= _budget_facts(timeline) | _sender_facts(own, longest)
             facts["companions"] = _companions(own, self._end_s)
+            facts["traits"] = traits(longest.delivery)
             outcome.attachments["record.budget"] = tables.pack_band(timeline)
             outcome.attachments["record.streams"] = tables.pack_streams(own)
             if not self._is_ok:
@@ -122,8 +125,10 @@ class _Explanation:
                 facts["columns"] |= facts["budget"] | facts["companions"]
         self._store_packets(own, facts, is_captured)
 
-    def _download(self, own: Sequence[Budget], facts: dict[str, Any]) -> Timeline:
-        upstream = [each for each in self._timed(self._traffic.upstream) if each.data]
+    def _download(
+        self, own: Sequence[Budget], upstream: Sequence[Connection], facts: dict[str, Any]
+    ) -> Timeline:
+        upstream = [each for each in upstream if each.data]
         feeder = Budget(Delivery(upstream[-1]), self._setting) if upstream else None
         has_restarts = "repeated_bytes" in self._outcome.evidence
         last = own[-1] if has_restarts else max(own, key=lambda each: each.whole)

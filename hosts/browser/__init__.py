@@ -1,4 +1,4 @@
-"""Chromium, driven by Puppeteer."""
+"""Browsers, driven by Puppeteer."""
 
 import json
 import shutil
@@ -70,10 +70,10 @@ def command(
     folder: Path,
     home: Path = TEMPORARY,
 ) -> Command:
-    """For one of the scripts here. Its job is written to `folder`."""
+    """For one of the scripts here, in any browser. Its job is written to `folder`."""
     # In a lane not under TEMPORARY, where a program could have put a link in its place.
     node, scripts = NODE.path(), (SCRATCH if home == TEMPORARY else home) / "scripts"
-    whole = {"modules": str(node), "chromium": str(chromium), "flags": flags, **job}
+    whole = {"modules": str(node), "browser": str(chromium), "flags": flags, **job}
     (folder / "job.json").write_text(json.dumps(whole, indent=1))
     (folder / "job.json").chmod(0o644)
     if not scripts.exists():  # a copy, since an unprivileged user may not be able to read ours

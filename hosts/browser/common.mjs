@@ -1,6 +1,7 @@
 // What the browser scripts share. Each is run as: node SCRIPT.mjs JOB.json
 import { readFileSync, readSync, writeFileSync, writeSync } from "node:fs";
 import { createRequire } from "node:module";
+import * as firefox from "./firefox.mjs";
 
 export const job = JSON.parse(readFileSync(process.argv[2], "utf8"));
 export const require = createRequire(job.modules);
@@ -11,13 +12,14 @@ export const VIEWPORT = { width: 1280, height: 720 };
 export async function launch() {
   const puppeteer = require("puppeteer-core");
   const options = {
-    executablePath: job.chromium,
+    executablePath: job.browser,
     userDataDir: job.profile,
     defaultViewport: VIEWPORT,
     pipe: true,
     timeout: 0,
     protocolTimeout: 0,
   };
+  if (job.firefox) return puppeteer.launch({ ...options, ...firefox.options(job) });
   try {
     return await puppeteer.launch({ ...options, args: job.flags });
   } catch {
@@ -26,14 +28,22 @@ export async function launch() {
   }
 }
 
+// Makes the page one that may read this URL, without a request.
+export async function blankFor(page, url) {
+  if (job.firefox) await firefox.openBlank(page, url);
+}
+
 // The browser goes on starting up after it first answers, and that must not be timed.
 export async function settle(browser, page) {
   // A first fetch starts the browser's network code. This one fails before it sends a packet.
   await page.evaluate(() => fetch("https://nowhere.invalid/").catch(() => {}));
-  const session = await browser.target().createCDPSession();
-  for (let before = -1, rounds = 0; rounds < 50; rounds++) {
+  const session = job.firefox || (await browser.target().createCDPSession());
+  const chromiumSeconds = async () => {
     const { processInfo } = await session.send("SystemInfo.getProcessInfo");
-    const used = processInfo.reduce((sum, each) => sum + each.cpuTime, 0);
+    return processInfo.reduce((sum, each) => sum + each.cpuTime, 0);
+  };
+  for (let before = -1, rounds = 0; rounds < (job.firefox ? 200 : 50); rounds++) {
+    const used = job.firefox ? firefox.cpuSeconds(browser) : await chromiumSeconds();
     if (used - before < 0.015) return;
     before = used;
     await sleep(150);

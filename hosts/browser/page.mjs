@@ -1,5 +1,6 @@
-// Loads a page once, and leaves result.json and page.har.
+// Loads a page once, and leaves result.json. Chromium leaves page.har too.
 import { checkpoint, job, main, save, settle, sleep } from "./common.mjs";
+import { monotonic } from "./firefox.mjs";
 import { filmstrip, listen, requestsIn, saveHar } from "./requests.mjs";
 
 const QUIET_MS = 500;
@@ -67,19 +68,31 @@ async function visualMetrics(trace, page, start) {
   return { ...timings, ...film };
 }
 
+// Without a trace, the page's own clock has to do.
+async function fromThePage(page, messages) {
+  const [origin, load_ms] = await page.evaluate(() => [
+    performance.timeOrigin,
+    performance.getEntriesByType("navigation")[0].loadEventEnd,
+  ]);
+  const { fcp_ms, lcp_ms } = await page.evaluate(readTimings); // it tells of no layout shifts
+  if (job.screenshot) await page.screenshot({ path: "final.png" });
+  return { started_at: monotonic(origin), load_ms, fcp_ms, lcp_ms, requests: requestsIn(messages) };
+}
+
 await main(async (browser, page) => {
   const messages = listen(page);
   page.on("dialog", (dialog) => dialog.dismiss());
   if (job.resources) await page.evaluateOnNewDocument(askInOrder, job.resources, job.first);
   if (job.timed) await settle(browser, page);
   const categories = ["-*", "blink.user_timing", "disabled-by-default-devtools.screenshot"];
-  await page.tracing.start({ categories });
+  if (!job.firefox) await page.tracing.start({ categories });
   messages.length = 0;
   checkpoint();
   await page.goto(job.url, { waitUntil: "load", timeout: 0 });
   const lastMs = job.resources && (await page.evaluate(() => globalThis.everything));
   await fallQuiet(messages);
   checkpoint();
+  if (job.firefox) return save("result.json", await fromThePage(page, messages));
 
   const trace = JSON.parse(Buffer.from(await page.tracing.stop())).traceEvents;
   const ownFrame = trace.filter((event) => event.args?.frame === page.mainFrame()._id);

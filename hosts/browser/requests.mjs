@@ -1,10 +1,12 @@
 // What the browser asked for, from the DevTools protocol's messages.
-import { require, save } from "./common.mjs";
+import { job, require, save } from "./common.mjs";
+import * as firefox from "./firefox.mjs";
 
 const EVENTS = /^(Page|Network)\./;
 
 // Puppeteer's own session already hears them; a second one would double the browser's work.
 export function listen(page) {
+  if (job.firefox) return firefox.listen(page.browser());
   const messages = [];
   page._client().on("*", (method, params) => {
     if (EVENTS.test(String(method))) messages.push({ method, params });
@@ -19,6 +21,7 @@ export async function saveHar(messages) {
 
 // Times are seconds on the monotonic clock.
 export function requestsIn(messages) {
+  if (job.firefox) return firefox.requestsIn(messages);
   const all = [];
   const latest = new Map();
   const answer = (request, response, at) =>

@@ -1,6 +1,6 @@
 // Plays a video with dash.js or hls.js, and leaves what happened in result.json.
 import { dirname, join } from "node:path";
-import { checkpoint, job, main, save, settle } from "./common.mjs";
+import { blankFor, checkpoint, job, main, save, settle } from "./common.mjs";
 import { listen, requestsIn } from "./requests.mjs";
 
 const LIBRARIES = {
@@ -101,6 +101,7 @@ function play({ url, player, abr, buffer_s, length_s, wall_s }) {
 
 await main(async (browser, page) => {
   // The page is blank and the player comes from the disk, so the manifest is the first request.
+  await blankFor(page, job.url);
   await page.setViewport({ width: 64, height: 64 });
   await page.addScriptTag({ path: join(dirname(job.modules), "../node_modules", LIBRARIES[job.player]) });
   await settle(browser, page);

@@ -1,21 +1,26 @@
 """Clients. A new one is one file and one line here."""
 
+from hosts.browser.adapter import Browser
 from hosts.client import Client
 from hosts.clients.aioquic import Aioquic
 from hosts.clients.chromium import Chromium
-from hosts.clients.curl import Curl
+from hosts.clients.curl import Curl, Ngtcp2Curl, OpenSslCurl
+from hosts.clients.firefox import Firefox
 from hosts.clients.gtlsclient import Gtlsclient
 from hosts.clients.proxygen import Proxygen
 from hosts.clients.quiche import Quiche
 from hosts.clients.wget import ResumingWget, Wget
 
+BROWSERS: dict[str, Browser] = {"chromium": Chromium(), "firefox": Firefox()}
 CLIENTS: dict[str, Client] = {
     "aioquic": Aioquic(),
     "quiche": Quiche(),
     "curl": Curl(),
+    "curl-ngtcp2": Ngtcp2Curl(),
+    "curl-openssl": OpenSslCurl(),
     "wget": Wget(),
     "wget-resume": ResumingWget(),
-    "chromium": Chromium(),
+    **BROWSERS,
     "gtlsclient": Gtlsclient(),
     "proxygen": Proxygen(),
 }

@@ -3,6 +3,7 @@ import re
 from pathlib import Path
 
 from hosts.client import Client, Fetch
+from hosts.stacks import Stack
 from quiclab.process import Command, Word
 from quiclab.programs import Program
 
@@ -10,10 +11,11 @@ from quiclab.programs import Program
 _VERSION_FLAGS = {"h1": "--http1.1", "h2": "--http2", "h3": "--http3-only"}
 
 
-class Curl(Client):
+class OpenSslCurl(Client):
     program = Program("curl", "network", "curl")
     protocols = ("h1", "h2", "h3")
     shows_responses = True
+    largest_packet_bytes = 1200
 
     def shown_response(self, output: str) -> tuple[str, int] | None:
         shown = re.findall(r"(?m)^HTTP/(\d)\S* (\d{3})", output)
@@ -27,6 +29,7 @@ class Curl(Client):
         argv += ["--cacert", authority, "--capath", authority.parent]
         argv += ["--resolve", f"{fetch.host}:443:{fetch.address}"]
         argv += ["--dump-header", "%"] if fetch.shows_headers else []
+        argv += ["--curves", "X25519"] if fetch.one_key_exchange else []
         if fetch.give_up_s:
             # Its speed can read 0 for the first second, so with 1 it may give up on a sound link.
             argv += ["--speed-limit", 1, "--speed-time", max(math.ceil(fetch.give_up_s), 2)]
@@ -35,3 +38,16 @@ class Curl(Client):
         for path, output in fetch.outputs.items():
             argv += ["--output", output, fetch.url(path)]
         return Command(argv)
+
+
+class Ngtcp2Curl(OpenSslCurl):
+    program = Program("curl-ngtcp2", "curl", "curl", also_named="curl")
+    largest_packet_bytes = 1472
+
+
+class Curl(OpenSslCurl):
+    """The stack chooses its QUIC. Over TCP both builds use the kernel's and nghttp2."""
+
+    def build_for(self, stack: Stack, protocol: str) -> Client:
+        is_ours = self.program is Curl.program  # and not a user's, declared to be like it
+        return Ngtcp2Curl() if protocol == "h3" and is_ours and not stack.old_curl else self

@@ -1,7 +1,7 @@
 from pathlib import Path
 
 from hosts.aioquic_program import AIOQUIC, log_flags
-from hosts.server import Server, Serving
+from hosts.server import Server, Serving, own_server_flags
 from hosts.servers import aioquic_server
 from hosts.stacks import Stack
 from quiclab.process import Command, Word
@@ -22,11 +22,7 @@ class Aioquic(Server):
         return ("reno", "cubic")
 
     def command(self, binary: Path, serving: Serving) -> Command:
-        argv: list[Word] = [aioquic_server.__name__, "--root", serving.root]
-        argv += ["--certificate", serving.certificates.certificate]
-        argv += ["--key", serving.certificates.key, "--cc", serving.quic_cc]
+        argv: list[Word] = [aioquic_server.__name__, *own_server_flags(serving)]
         if serving.stack.quic_retry:
             argv.append("--retry")
-        if serving.packet_bytes:
-            argv += ["--packet-bytes", serving.packet_bytes]
         return Command([*argv, *log_flags(serving)], entry=aioquic_server.main)

@@ -12,16 +12,24 @@ _CONFIGURATION = template(__file__, "Caddyfile.j2")
 
 
 class Caddy(Server):
+    replays_sites = True
+    initial_segments = 28  # 32 packets of 1280 bytes
+
     def program(self, stack: Stack) -> Program:
         return Program("caddy", "caddy", "caddy", ("version",))
 
     def quic_ccs(self, stack: Stack) -> tuple[str, ...]:
         return ("reno",)  # quic-go offers no choice
 
+    def needs_back_end(self, *, replays: bool) -> bool:
+        return replays
+
     def command(self, binary: Path, serving: Serving) -> Command:
         configuration = configure(_CONFIGURATION, "Caddyfile", serving)
         state = str(TEMPORARY / "caddy")
         environment = {"XDG_DATA_HOME": state, "XDG_CONFIG_HOME": state}
+        # It is off on every link, and quic-go loses its first batch in finding that out.
+        environment["QUIC_GO_DISABLE_GSO"] = "true"
         return Command([binary, "run", "--config", configuration], environment)
 
     def parse_entry(self, entry: Mapping[str, Any]) -> tuple[str, str, int]:

@@ -106,7 +106,9 @@ class Probe:
     def connections(self) -> list[Connection]:
         """The client program's own. With a tunnel, these are inside it."""
         with self._lock:
-            found = (self._loopback or self._wire).connections.values()
+            found = list((self._loopback or self._wire).connections.values())
+            # Firefox is driven over a TCP connection on loopback, to another port.
+            found = [each for each in found if each.server[1] == 443 or not self._loopback]
             return [each for each in found if each.server[0] not in self._other_hops]
 
     @property

@@ -25,14 +25,17 @@ class Flow:
     delay_ms: float = 0.0  # one way, in each direction, on top of the shared link's
     start_s: float = 0.0
     workload: str = "download"
+    origin: str | None = None  # a server's name
 
     @property
     def server(self) -> Server:
         """The first that has the algorithm. Over TCP that is the kernel's, so any has."""
+        if self.origin:
+            return SERVERS[self.origin]
         return next(e for e in _SERVERS if self.protocol != "h3" or self.cc in e.quic_ccs(MATCHED))
 
     def __str__(self) -> str:
-        words = [self.protocol, self.cc]
+        words = [self.protocol, self.cc, *([self.origin] if self.origin else [])]
         words += [f"{self.delay_ms:.10g}ms"] if self.delay_ms else []
         words += [f"@{self.start_s:.10g}s"] if self.start_s else []
         return ":".join(words + (["video"] if self.workload == "video" else []))
@@ -55,15 +58,22 @@ def _flow(text: str) -> Flow:
         value: str | float
         if word in _WORDS:
             name, value = _WORDS[word], word
+        elif word in SERVERS:
+            name, value = "origin", word
         elif word.startswith("@"):
             name, value = "start_s", units.seconds(word[1:])
         elif re.match(r"[\d.]", word):
             name, value = "delay_ms", units.delay_ms(word)
         else:
-            raise ValueError(f"'{word}' is none of {', '.join(_WORDS)}, a delay (20ms) or @5s")
+            raise ValueError(
+                f"'{word}' is none of {', '.join(_WORDS)}, a server, a delay (20ms) or @5s"
+            )
         if name in fields:
             raise ValueError(f"'{text}' has two values for one setting; join flows with +")
         fields[name] = value
     if "protocol" not in fields:
         raise ValueError(f"'{text}' names no protocol; write flows as in h2:bbr+h3:20ms:@5s")
+    if fields["protocol"] == "h3" and "origin" in fields:
+        offered = SERVERS[str(fields["origin"])].quic_ccs(MATCHED)
+        fields.setdefault("cc", "cubic" if "cubic" in offered else offered[0])
     return Flow(**fields)  # type: ignore[arg-type]

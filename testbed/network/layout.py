@@ -60,8 +60,14 @@ class _Net(Mininet):  # type: ignore[misc]
 
 
 class Network:
-    def __init__(self, scenario: Scenario, trial: Trial, aliases: Sequence[str] = ()) -> None:
-        """`aliases` are further addresses of the host that answers the client."""
+    def __init__(
+        self,
+        scenario: Scenario,
+        trial: Trial,
+        aliases: Sequence[str] = (),
+        names: Mapping[str, str] | None = None,
+    ) -> None:
+        """`aliases` are more addresses of the host that answers the client, with any `names`."""
         self.scenario, self.aliases = scenario, list(aliases)
         os.environ["PATH"] = f"{components.folders()['network'] / 'bin'}:{SYSTEM_PATH}"
         _silence_ipv6(None)
@@ -69,7 +75,9 @@ class Network:
         self.addresses: dict[str, str] = {
             name: topology.nodeInfo(name)["ip"] for name in topology.hosts()
         }
-        _publish_names(self.addresses)  # before the hosts' shells copy our mounts
+        _publish_names(
+            {**(names or {}), **self.addresses}
+        )  # before the hosts' shells copy our mounts
 
         self.mininet = _Net()
         self.mininet.buildFromTopo(topology)
@@ -228,10 +236,12 @@ class Network:
         commands = [f"link set {interface.name} address {host.mac} mtu {mtu} up"]
         for far, hop in first_hops(host).items():
             cc = self._tcp_cc(host, far)
+            is_sender = far is self.client and host is self.front
+            window = self.scenario.initial_segments if is_sender else 10
             for target in self._addresses_of(far) if hop.interface is routed_as else ():
                 commands += [
                     f"neighbour replace {target} lladdr {hop.neighbour.mac} {device} nud permanent",
-                    f"route replace {target}/32 {device} congctl {cc} initcwnd 10",
+                    f"route replace {target}/32 {device} congctl {cc} initcwnd {window}",
                 ]
         return [*commands, f"address add {address}/32 {device}"]
 

@@ -80,11 +80,11 @@ FACTORS = [
         "inner_size",
         _packet_bytes,
         "1280",
-        "bytes in the aioquic origin's QUIC packets; other servers choose for themselves",
+        "bytes in the origin's QUIC packets, if it can be told; others choose for themselves",
         applies=lambda cell: (
             cell["topology"] == "masque" and SERVERS[cell["server"]].sets_packet_size
         ),
-        needs="--topology masque and --server aioquic",
+        needs="--topology masque and --server aioquic, ngtcp2, quiche or quinn",
     ),
     Factor(
         "outer-size",

@@ -28,8 +28,8 @@ class Browsing:
     ) -> None:
         self._lab = lab
         self._ours, theirs = socket.socketpair()
-        chromium = lab.binary(browser.CHROMIUM)
-        command = browser.command(script, chromium, flags, job, folder_for(name))
+        self._program = lab.scenario.browser.program
+        command = browser.command(script, lab.binary(self._program), flags, job, folder_for(name))
         with theirs:
             self.process = lab.start(host, name, command, {3: theirs.fileno()})
 
@@ -79,7 +79,7 @@ class Browsing:
         return dict(self.process.report("result.json"))
 
     def _failure(self) -> TrialFailed:
-        return TrialFailed("chromium: " + "".join(self.process.last_lines(1))[:200])
+        return TrialFailed(f"{self._program.name}: " + "".join(self.process.last_lines(1))[:200])
 
 
 def verify_browser_protocols(

@@ -7,10 +7,11 @@ from dataclasses import replace
 from hosts.client import Fetch
 from hosts.clients import CLIENTS
 from hosts.content.text import digest_of_start
+from hosts.stacks import MATCHED
 from quiclab import units
 from quiclab.engine import linux
 from quiclab.engine.lane import SCRATCH
-from quiclab.errors import BadInput, Misplanned, TrialFailed
+from quiclab.errors import BadInput, Misplanned, TrialFailed, Unsupported
 from quiclab.experiment import Metric
 from quiclab.process import Priority, Process, folder_for
 from quiclab.programs import Program
@@ -121,9 +122,11 @@ class _Sharing(Workload):
             folder=folder_for(name),
             window_bytes=lab.scenario.buffer_bytes,
             limit_s=self._end_s,
+            one_key_exchange=True,
             shows_headers=True,  # a server logs a request only when it is over
         )
-        client = lab.start(name, name, _CURL.command(lab.binary(_CURL.program), fetch))
+        curl = _CURL.build_for(MATCHED, flow.protocol)
+        client = lab.start(name, name, curl.command(lab.binary(curl.program), fetch))
         client.prioritise(Priority.LONG_TRIAL)  # like the servers, and below this thread
         return client
 
@@ -218,6 +221,11 @@ class _Sharing(Workload):
 
 def check(cell: Cell, options: Options) -> None:
     planning.check_network(cell)
+    for flow in _flows(cell):
+        if flow.protocol not in flow.server.protocols:
+            raise Unsupported(f"the {flow.origin} server has no {flow.protocol}")
+        if flow.protocol == "h3" and flow.cc not in flow.server.quic_ccs(MATCHED):
+            raise Unsupported(f"{flow.origin}'s QUIC has no {flow.cc}")
     if max(flow.start_s for flow in _flows(cell)) > _duration_s(cell) - 1:
         flows = "+".join(map(str, _flows(cell)))
         raise BadInput(f"--flows {flows}: all have to be active for 1s; raise --duration")
@@ -235,7 +243,8 @@ def prepare(cell: Cell) -> dict[str, str]:
 
 def programs(cell: Cell) -> list[Program]:
     players = video.player_programs(cell) if has_video(cell) else []
-    return [*planning.network_programs(cell), _CURL.program, *players]
+    curls = [_CURL.build_for(MATCHED, flow.protocol).program for flow in _flows(cell)]
+    return [*planning.network_programs(cell), *curls, *players]
 
 
 def cost(cell: Cell) -> Cost:

@@ -4,9 +4,8 @@ import threading
 import time
 from dataclasses import dataclass, field
 
-from hosts.clients import CLIENTS
 from quiclab import units
-from quiclab.errors import BadInput, Misplanned, Unsupported
+from quiclab.errors import BadInput, Misplanned, TrialFailed, Unsupported
 from quiclab.experiment import Metric
 from quiclab.process import Priority, prioritise
 from quiclab.trial import Cell, Options
@@ -21,6 +20,7 @@ from testbed.workloads.transfer import Transfer
 
 # Moving the port may take this much longer than the outage that was asked for.
 MAX_EXTRA_OUTAGE_S = 0.25
+_SILENCE_S, _SILENT_ROUND_TRIPS = 5.0, 20
 
 METRICS = [
     Metric.cost("stall_s", "Longest gap in data from the move on (s)"),
@@ -42,7 +42,7 @@ def check_handover(cell: Cell, options: Options) -> None:
             f"of the {size} file; change --move-after or --size"
         )
     check_download(cell, options)
-    needs_ids = asked.moves > 1 and CLIENTS[fetched.client].needs_fresh_connection_id
+    needs_ids = asked.moves > 1 and scenario.client.needs_fresh_connection_id
     if needs_ids and not scenario.rebinds and not scenario.front.replaces_connection_ids:
         raise Unsupported(
             f"against {scenario.front_program}, {fetched.client} has no connection ID left for "
@@ -108,6 +108,8 @@ class _Moves:
         if asked.handover == "make":
             transfer.wait(_at(self.reattached[-1] + asked.overlap_s))
             transfer.lab.network.drop_link()
+        if transfer.migrates and not transfer.lab.scenario.front.follows_moves:
+            _await_data(transfer)
         if not transfer.migrates and not asked.is_told:
             self._await_time_out(transfer)
             self._restart(transfer)
@@ -125,6 +127,16 @@ class _Moves:
         while (expiry := progress[-1][0] + (asked.client_timeout_s or 0)) > time.monotonic():
             if not transfer.wait(_at(expiry)):
                 return
+
+
+def _await_data(transfer: Transfer) -> None:
+    """Instead of sitting out the trial's whole limit."""
+    (body,), scenario = transfer.probe.bodies, transfer.lab.scenario
+    if not transfer.wait(_at(time.monotonic() + scenario.round_trip_s)):  # what was on its way
+        return
+    before, patience_s = body.received, _SILENCE_S + _SILENT_ROUND_TRIPS * scenario.round_trip_s
+    if transfer.wait(_at(time.monotonic() + patience_s)) and body.received == before:
+        raise TrialFailed(f"no data came for {patience_s:.0f} s after the move")
 
 
 def _at(moment: float) -> Signal:

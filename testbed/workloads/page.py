@@ -1,7 +1,8 @@
-"""Loading a site in Chromium, and what must be true of its requests for the load to count."""
+"""Loading a site in a browser, and what must be true of its requests for the load to count."""
 
 import base64
 import io
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
@@ -26,6 +27,7 @@ from testbed.settings import PageSettings
 from testbed.workloads.browsing import Browsing, Request, verify_browser_protocols
 from topologies import addresses
 
+_HOST_NAME = re.compile(r"(?!localhost$)([a-z0-9_-]{1,63}\.)*[a-z][a-z0-9-]*")
 _THUMBNAIL = (192, 192)
 # The browser's rules kept the page from reading it, whichever protocol brought it.
 _FORBIDDEN = ("BLOCKED", "blocked", "CACHE_MISS")
@@ -91,21 +93,24 @@ class _PageLoad(Workload):
     def prepare(self) -> None:
         lab, site, asked = self.lab, self._site, self._asked
         is_forced = not self._replay.advertises_h3
-        flags = browser.flags(
-            asked.protocol, self._replay.addresses, lab.certificates, forced=is_forced
+        job = lab.scenario.browser.setup(
+            asked.protocol,
+            self._replay.addresses,
+            lab.certificates,
+            forced=is_forced,
+            reads_any_origin=not site.has_bodies,  # our script reads what the page's tags would
         )
-        job = {**self._job, "url": site.start_url, "profile": str(TEMPORARY / "profile")}
+        job |= {**self._job, "url": site.start_url, "profile": str(TEMPORARY / "profile")}
         if not site.has_bodies:
-            flags.append("--disable-web-security")  # our script reads what the page's tags would
             first = sum(each.after is None for each in site.resources) - 1
             job |= {"resources": list(map(asdict, site.resources)), "first": first}
         if asked.visit == "warm":
-            earlier = Browsing(lab, "page.mjs", flags, job | {"closes": True}, "first-visit")
+            earlier = Browsing(lab, "page.mjs", [], job | {"closes": True}, "first-visit")
             earlier.result(self.trial.options.timeout_s + 60)
             lab.tunnels.restart()
             lab.forget_requests()
         job |= {"timed": True, "screenshot": asked.site not in RECIPES}
-        self._visit = Browsing(lab, self._script, flags, job)
+        self._visit = Browsing(lab, self._script, [], job)
         self._visit.await_start()
 
     def run(self, span: Span) -> None:
@@ -122,7 +127,7 @@ class _PageLoad(Workload):
         ]
         started_at = self.result["started_at"]
         self.trial.attach("requests", [_row(each, started_at) for each in self._requests])
-        logged = self.lab.logged("origin")
+        logged = self.lab.replayed()
         self._served = [each for each in logged if each.resource or not _is_icon(each.path)]
 
     def checks(self, span: Span) -> Checks:
@@ -254,12 +259,27 @@ def _verify_lengths(site: Site, requests: Sequence[Request]) -> None:
 
 def check(cell: Cell, options: Options) -> None:
     scenario = Scenario.of(cell)
-    if not scenario.origin.replays_sites or scenario.settings.nginx_config:
-        raise Unsupported("only nginx replays sites, and only with the lab's configuration")
+    if not scenario.origin.replays_sites:
+        raise Unsupported(f"the {scenario.settings.server} server can't stand before a replay")
+    if scenario.settings.nginx_config:
+        raise Unsupported("nginx replays sites only with the lab's configuration")
     if PageSettings.of(cell).discovery == "alt-svc" and scenario.hops:
         raise Unsupported("Alt-Svc comes over TCP, which a CONNECT-UDP tunnel doesn't carry")
+    _check_browser(cell)
     planning.check_network({**cell, "client": "chromium"})
     planning.check_sender(cell)
+
+
+def _check_browser(cell: Cell) -> None:
+    asked, chosen = PageSettings.of(cell), Scenario.of(cell).browser
+    if asked.site in RECIPES or (chosen.has_devtools and not chosen.needs_real_names):
+        return
+    site = library.find(asked.site)
+    if not site.has_bodies and not chosen.has_devtools:
+        raise Unsupported(f"{asked.browser} can't replay a recording that lacks its bodies")
+    odd = next((each for each in site.origins if not _HOST_NAME.fullmatch(each)), None)
+    if odd and chosen.needs_real_names:
+        raise Unsupported(f"{asked.browser} replays only host names without a port, not {odd}")
 
 
 def prepare(cell: Cell) -> dict[str, str]:
@@ -269,17 +289,22 @@ def prepare(cell: Cell) -> dict[str, str]:
 
 def programs(cell: Cell) -> list[Program]:
     drivers = browser.NODE, browser.PUPPETEER, browser.SPEEDLINE
-    return [*planning.network_programs(cell), browser.CHROMIUM, *drivers]
+    return [
+        *planning.network_programs(cell, replays=True),
+        Scenario.of(cell).browser.program,
+        *drivers,
+    ]
 
 
 def cost(cell: Cell) -> Cost:
     asked = PageSettings.of(cell)
     recipe = RECIPES.get(asked.site, RECIPES["shop"])
-    transfer = planning.download_cost({**cell, "client": "curl", "size_bytes": recipe.size_bytes})
+    transfer = planning.download_cost({**cell, "browser": None, "size_bytes": recipe.size_bytes})
+    visit_s = 2 + Scenario.of(cell).browser.start_cpu_s
     return Cost(
         measured_s=transfer.measured_s + 1,
         measured_cpu_s=transfer.measured_cpu_s + 0.6 + 0.01 * recipe.requests,
-        setup_cpu_s=transfer.setup_cpu_s + 3 * (1 + (asked.visit == "warm")),
+        setup_cpu_s=transfer.setup_cpu_s + visit_s * (1 + (asked.visit == "warm")),
         memory_bytes=transfer.memory_bytes + 600e6,
         is_bursty=True,
     )

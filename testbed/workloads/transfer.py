@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from hosts.client import Fetch
-from hosts.clients import CLIENTS
 from hosts.content.text import TextFile
 from quiclab.engine.lane import TEMPORARY
 from quiclab.errors import TimedOut, TrialFailed
@@ -33,7 +32,7 @@ class Transfer:
         """Several `clients` share the files, each over a connection of its own."""
         self.lab, self.trial, self.files, self._clients = lab, lab.trial, files, clients
         self.settings = DownloadSettings.of(self.trial.cell)
-        self.client = CLIENTS[self.settings.client]
+        self.client = lab.scenario.client
         self.attempts: list[Process] = []
         self.paths: list[str] = []  # that the latest attempt asked for
         self.offset = 0
@@ -167,6 +166,7 @@ class Transfer:
             migrate=scenario.handover.migrate and not scenario.hops,
             session=session,
             shows_headers=not scenario.front.has_log,
+            one_key_exchange=scenario.stack.one_key_exchange,
             qlog="qlog" in self.trial.options.capture,
         )
         command = self.client.command(self.lab.binary(self.client.program), fetch)

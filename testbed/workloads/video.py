@@ -1,4 +1,4 @@
-"""Playing a video in Chromium, and what must be true for the playback to count."""
+"""Playing a video in a browser, and what must be true for the playback to count."""
 
 import dataclasses
 import os
@@ -8,6 +8,7 @@ from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
 from hosts import browser
+from hosts.clients import BROWSERS
 from hosts.content import video
 from quiclab import units
 from quiclab.errors import BadInput, LabError, TrialFailed, Unsupported
@@ -116,9 +117,9 @@ def start_player(
     lab: Lab, protocol: str, server: str, host: str = "client", **more: Any
 ) -> Browsing:
     asked, shown = VideoSettings.of(lab.trial.cell), find(lab.trial.cell)
-    flags = browser.flags(protocol, {server: lab.network.addresses[server]}, lab.certificates)
-    flags += ["--disable-web-security", "--autoplay-policy=no-user-gesture-required"]
-    job = {
+    places = {server: lab.network.addresses[server]}
+    job = lab.scenario.browser.setup(protocol, places, lab.certificates, reads_any_origin=True)
+    job |= {
         "timed": True,
         "url": f"https://{server}/{quote(shown.manifest)}",
         "length_s": min(shown.length_s, asked.duration_s),
@@ -126,7 +127,7 @@ def start_player(
         "abr": asked.abr,
         "buffer_s": asked.player_buffer_s,
     }
-    return Browsing(lab, "video.mjs", flags, job | more, host, host)
+    return Browsing(lab, "video.mjs", [], job | more, host, host)
 
 
 def verify_responses(result: Mapping[str, Any]) -> None:
@@ -246,7 +247,7 @@ def player_programs(cell: Cell) -> list[Program]:
     asked = VideoSettings.of(cell)
     encoder = [] if video.is_ready_made(asked.video) else [video.FFMPEG]
     drivers = browser.NODE, browser.PUPPETEER, browser.PLAYERS[asked.player]
-    return [browser.CHROMIUM, *drivers, *encoder]
+    return [BROWSERS[asked.browser].program, *drivers, *encoder]
 
 
 def programs(cell: Cell) -> list[Program]:

@@ -42,6 +42,8 @@ class Connection:
     protocol: str | None = None
     unread: str | None = None  # what could not be read, and why
     is_tunnel: bool = False
+    key_exchange: str | None = None
+    offered_credit: int | None = None  # by a QUIC server, for a request's first bytes
 
     # The server's packets with data. The four lists after it have an entry for each.
     data: list[Packet] = field(default_factory=list)

@@ -11,6 +11,7 @@ from hyperframe import frame as h2
 from hyperframe.exceptions import HyperframeError
 
 from analysis.explain.reading.connection import Connection, Limit, Range, Reassembly, Response
+from analysis.explain.reading.hello import key_exchange
 from analysis.explain.reading.keys import NO_KEYS, Secrets, record_ciphers, secrets_for
 from analysis.explain.reading.packets import Packet
 
@@ -18,7 +19,7 @@ _RECORD_HEADER, _FRAME_HEADER = 5, 9
 _ENCRYPTED = 23  # the type of a TLS record, outside and for application data inside
 _PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
 _FIRST_WINDOW = 65_535
-_MOST_HANDSHAKE_RECORDS = 20
+_MOST_HANDSHAKE_RECORDS, _MOST_HELLO_BYTES = 20, 4096
 
 
 def h3_data(stream: bytes | bytearray) -> Iterator[Range]:
@@ -131,6 +132,7 @@ class _Timetable:
 def read_http(
     connection: Connection, client: Side, server: Side, key_log: dict[bytes, Secrets]
 ) -> None:
+    connection.key_exchange = key_exchange(server.bytes.data[_RECORD_HEADER:_MOST_HELLO_BYTES])
     secrets = secrets_for(client.bytes.data[_RECORD_HEADER:64], key_log)
     for side, label in (client, "CLIENT_TRAFFIC_SECRET_0"), (server, "SERVER_TRAFFIC_SECRET_0"):
         if label in secrets:

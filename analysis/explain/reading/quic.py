@@ -3,16 +3,13 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable
-from contextlib import suppress
 
-from aioquic import tls
 from aioquic.buffer import Buffer  # type: ignore[attr-defined]
 from aioquic.quic.crypto import CryptoPair
 from aioquic.quic.packet import (
     QuicPacketType,
     QuicTransportParameters,
     pull_quic_header,
-    pull_quic_transport_parameters,
 )
 
 from analysis.explain.reading.connection import (
@@ -24,6 +21,7 @@ from analysis.explain.reading.connection import (
     acknowledge,
 )
 from analysis.explain.reading.frames import read_frames
+from analysis.explain.reading.hello import key_exchange, quic_parameters
 from analysis.explain.reading.http import h3_data
 from analysis.explain.reading.keys import NO_KEYS, PacketOpener, Secrets, secrets_for
 from analysis.explain.reading.packets import Endpoint, Packet, Part
@@ -144,17 +142,8 @@ def _connection(decrypted: _Decryptor) -> Connection:
     elif len(closed) > 3 + len(connection.packets) // 100:
         connection.unread = f"{len(closed):,} of its packets, which its keys don't decrypt"
     else:
-        _Streams(connection, _parameters(decrypted.hello.data)).read()
+        _Streams(connection, quic_parameters(decrypted.hello.data)).read()
     return connection
-
-
-def _parameters(hello: bytearray) -> QuicTransportParameters | None:
-    """The client's, which hold its first credit."""
-    with suppress(ValueError, AssertionError, tls.Alert):
-        extensions = dict(tls.pull_client_hello(Buffer(data=bytes(hello))).other_extensions)
-        if data := extensions.get(tls.ExtensionType.QUIC_TRANSPORT_PARAMETERS):
-            return pull_quic_transport_parameters(Buffer(data=data))
-    return None
 
 
 class _Streams:
@@ -168,6 +157,7 @@ class _Streams:
         self._credit: dict[int | None, list[tuple[float, int]]] = defaultdict(list)
         self._challenges: dict[bytes, float] = {}
         self._handshake_ends: dict[str, int] = {}
+        self._handshake: dict[str, Reassembly] = defaultdict(Reassembly)
 
     def read(self) -> None:
         connection = self._connection
@@ -177,6 +167,10 @@ class _Streams:
                     (self._from_server if packet.is_down else self._from_client)(packet, part)
                 elif packet.is_down:
                     self._from_handshake(packet, part)
+        connection.key_exchange = key_exchange(self._handshake["initial"].data)
+        if offered := quic_parameters(self._handshake["handshake"].data):
+            credits = offered.initial_max_stream_data_bidi_remote, offered.initial_max_data
+            connection.offered_credit = min(each or 0 for each in credits)
         connection.acknowledged = connection.released = acknowledge(self._numbers, self._acks)
         for stream, response in self._responses.items():
             start, end = stream * STREAM_SPAN, self._ends.get(stream, 0)
@@ -194,6 +188,7 @@ class _Streams:
 
     def _from_handshake(self, packet: Packet, part: Part) -> None:
         for _, offset, data in (each for each in part.frames if each[0] == "crypto"):
+            self._handshake[part.kind].add(offset, data)
             reached = self._handshake_ends.get(part.kind, 0)
             if offset < reached:
                 self._connection.handshake_resends.append(packet.sent)

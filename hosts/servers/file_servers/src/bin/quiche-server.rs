@@ -1,0 +1,204 @@
+//! A file server on Cloudflare's quiche.
+
+use std::collections::BTreeMap;
+use std::net::{SocketAddr, UdpSocket};
+use std::os::fd::AsFd;
+use std::time::{Duration, Instant};
+
+use clap::Parser;
+use file_servers::{Arguments, Controller, Result, ADDRESS, IDLE_TIMEOUT_MS};
+use nix::poll::{ppoll, PollFd, PollFlags};
+use quiche::h3::{self, NameValue};
+use quiche::{CongestionControlAlgorithm as Algorithm, Connection, ConnectionId, SendInfo};
+
+const ID_BYTES: usize = 16;
+/// The library ships no credit at all, so this is ours.
+const CREDIT_BYTES: u64 = 10_000_000;
+
+fn random_bytes() -> Result<[u8; ID_BYTES]> {
+    let mut bytes = [0; ID_BYTES];
+    getrandom::fill(&mut bytes).map_err(|error| error.to_string())?;
+    Ok(bytes)
+}
+
+fn configure(arguments: &Arguments) -> Result<quiche::Config> {
+    let mut config = quiche::Config::new(quiche::PROTOCOL_VERSION)?;
+    config.load_cert_chain_from_pem_file(&arguments.certificate)?;
+    config.load_priv_key_from_pem_file(&arguments.key)?;
+    config.set_application_protos(h3::APPLICATION_PROTOCOL)?;
+    config.set_max_idle_timeout(IDLE_TIMEOUT_MS.into());
+    config.set_initial_max_data(CREDIT_BYTES);
+    config.set_initial_max_stream_data_bidi_remote(CREDIT_BYTES);
+    config.set_initial_max_stream_data_uni(CREDIT_BYTES);
+    config.set_initial_max_streams_bidi(100);
+    config.set_initial_max_streams_uni(100);
+    config.set_active_connection_id_limit(8);
+    config.enable_early_data();
+    config.set_cc_algorithm(match arguments.cc {
+        Controller::Cubic => Algorithm::CUBIC,
+        Controller::Reno => Algorithm::Reno,
+        Controller::Bbr => Algorithm::Bbr2Gcongestion,
+    });
+    if arguments.only_x25519 {
+        config.set_curves_list("X25519")?;
+    }
+    if let Some(bytes) = arguments.packet_bytes {
+        config.set_max_send_udp_payload_size(bytes.into());
+    }
+    if let Some(packets) = arguments.initial_window {
+        config.set_initial_congestion_window_packets(packets.into());
+    }
+    Ok(config)
+}
+
+struct Response {
+    headers: Option<[h3::Header; 2]>,
+    body: Vec<u8>,
+    sent: usize,
+}
+
+impl Response {
+    /// Hands over what quiche has room for. Returns whether that was all.
+    fn advance(
+        &mut self,
+        http: &mut h3::Connection,
+        quic: &mut Connection,
+        stream: u64,
+    ) -> h3::Result<bool> {
+        if let Some(headers) = &self.headers {
+            http.send_response(quic, stream, headers, false)?;
+            self.headers = None;
+        }
+        self.sent += http.send_body(quic, stream, &self.body[self.sent..], true)?;
+        Ok(self.sent == self.body.len())
+    }
+}
+
+struct Peer {
+    quic: Connection,
+    /// Which the client chose, and uses until it has heard from us.
+    first_id: ConnectionId<'static>,
+    http: Option<h3::Connection>,
+    responses: BTreeMap<u64, Response>,
+    /// A packet that quiche's pacer wants sent later.
+    held: Option<(Vec<u8>, SendInfo)>,
+}
+
+impl Peer {
+    fn owns(&self, id: &ConnectionId) -> bool {
+        *id == self.first_id || self.quic.source_ids().any(|own| own == id)
+    }
+
+    fn patience(&self) -> Option<Duration> {
+        let due = self.held.as_ref().map(|(_, info)| info.at);
+        let at = due.into_iter().chain(self.quic.timeout_instant()).min();
+        at.map(|at| at.saturating_duration_since(Instant::now()))
+    }
+
+    fn serve(&mut self, arguments: &Arguments) -> Result<()> {
+        let quic = &mut self.quic;
+        // The client needs a spare connection ID of ours for each new path.
+        while quic.is_established() && quic.scids_left() > 0 {
+            let id = ConnectionId::from_vec(random_bytes()?.to_vec());
+            quic.new_scid(&id, u128::from_ne_bytes(random_bytes()?), false)?;
+        }
+        if self.http.is_none() && (quic.is_established() || quic.is_in_early_data()) {
+            self.http = Some(h3::Connection::with_transport(quic, &h3::Config::new()?)?);
+        }
+        let Some(http) = &mut self.http else {
+            return Ok(());
+        };
+        while let Ok((stream, event)) = http.poll(quic) {
+            let h3::Event::Headers { list, .. } = event else {
+                continue;
+            };
+            if let Some(path) = list.iter().find(|header| header.name() == b":path") {
+                let (status, body) = arguments.answer(&String::from_utf8_lossy(path.value()))?;
+                let headers = Some([
+                    h3::Header::new(b":status", status.to_string().as_bytes()),
+                    h3::Header::new(b"content-length", body.len().to_string().as_bytes()),
+                ]);
+                let response = Response {
+                    headers,
+                    body,
+                    sent: 0,
+                };
+                self.responses.insert(stream, response);
+            }
+        }
+        self.responses.retain(|&stream, response| {
+            matches!(
+                response.advance(http, quic, stream),
+                Ok(false) | Err(h3::Error::Done | h3::Error::StreamBlocked)
+            )
+        });
+        Ok(())
+    }
+
+    fn transmit(&mut self, socket: &UdpSocket, buffer: &mut [u8]) {
+        loop {
+            if let Some((packet, info)) = self.held.take_if(|(_, e)| e.at <= Instant::now()) {
+                drop(socket.send_to(&packet, info.to)); // without a path, it is lost
+            }
+            if self.held.is_some() {
+                return;
+            }
+            match self.quic.send(buffer) {
+                Ok((length, info)) => self.held = Some((buffer[..length].to_vec(), info)),
+                Err(_) => return,
+            }
+        }
+    }
+}
+
+fn receive(
+    peers: &mut Vec<Peer>,
+    config: &mut quiche::Config,
+    datagram: &mut [u8],
+    from: SocketAddr,
+) -> Result<()> {
+    let Ok(header) = quiche::Header::from_slice(datagram, ID_BYTES) else {
+        return Ok(());
+    };
+    let (to, id) = (ADDRESS.parse()?, header.dcid.into_owned());
+    if header.ty == quiche::Type::Initial && !peers.iter().any(|peer| peer.owns(&id)) {
+        let own = ConnectionId::from_vec(random_bytes()?.to_vec());
+        peers.push(Peer {
+            quic: quiche::accept(&own, None, to, from, config)?,
+            first_id: id.clone(),
+            http: None,
+            responses: BTreeMap::new(),
+            held: None,
+        });
+    }
+    if let Some(peer) = peers.iter_mut().find(|peer| peer.owns(&id)) {
+        // A bad packet closes its connection, and no other.
+        let _ = peer.quic.recv(datagram, quiche::RecvInfo { from, to });
+    }
+    Ok(())
+}
+
+fn main() -> Result<()> {
+    let arguments = Arguments::parse();
+    let mut config = configure(&arguments)?;
+    let socket = UdpSocket::bind(ADDRESS)?;
+    let mut peers: Vec<Peer> = Vec::new();
+    let mut buffer = vec![0; 65536];
+    loop {
+        let wait = peers.iter().filter_map(Peer::patience).min();
+        let mut input = [PollFd::new(socket.as_fd(), PollFlags::POLLIN)];
+        if ppoll(&mut input, wait.map(Into::into), None)? > 0 {
+            let (length, from) = socket.recv_from(&mut buffer)?;
+            receive(&mut peers, &mut config, &mut buffer[..length], from)?;
+        }
+        for peer in &mut peers {
+            peer.quic.on_timeout();
+            if let Err(error) = peer.serve(&arguments) {
+                eprintln!("{error}");
+                let _ = peer.quic.close(false, 1, b"");
+            }
+            peer.transmit(&socket, &mut buffer);
+        }
+        peers.retain(|peer| !peer.quic.is_closed());
+    }
+}

@@ -1,0 +1,35 @@
+from pathlib import Path
+
+from hosts.server import LoggedRequest, Server, Serving, configure, template
+from hosts.stacks import Stack
+from quiclab.process import Command
+from quiclab.programs import Program
+
+_CONFIGURATION = template(__file__, "haproxy.cfg.j2")
+
+
+class Haproxy(Server):
+    replays_sites = True
+    accepts_early_data = False  # it ignores `allow-0rtt` with this OpenSSL
+    follows_moves = False
+
+    def program(self, stack: Stack) -> Program:
+        return Program("haproxy", "haproxy", "haproxy", ("-v",))
+
+    def quic_ccs(self, stack: Stack) -> tuple[str, ...]:
+        return ("cubic", "reno")
+
+    def quirks(self, stack: Stack) -> tuple[str, ...]:
+        return () if stack.one_key_exchange or stack.old_curl else ("drops_split_hellos",)
+
+    def needs_back_end(self, *, replays: bool) -> bool:
+        return True
+
+    def command(self, binary: Path, serving: Serving) -> Command:
+        (log := serving.folder / "access.log").touch()
+        configuration = configure(_CONFIGURATION, "haproxy.cfg", serving)
+        return Command([binary, "-db", "-f", configuration], output=log)
+
+    def requests(self, folder: Path) -> list[LoggedRequest]:
+        """It also logs connections that never asked for anything."""
+        return [each for each in super().requests(folder) if each.path.startswith("/")]

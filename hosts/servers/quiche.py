@@ -1,0 +1,25 @@
+from pathlib import Path
+
+from hosts.server import Server, Serving, own_server_flags
+from hosts.stacks import Stack
+from quiclab.process import Command
+from quiclab.programs import Program
+
+
+class Quiche(Server):
+    """Our program on Cloudflare's library; its source is in file_servers/."""
+
+    protocols = ("h3",)
+    serves_subfolders = False
+    sets_packet_size = True
+    sets_initial_window = True
+
+    def program(self, stack: Stack) -> Program:
+        return Program("quiche-server", "quiche-server", "quiche-server", version_flags=None)
+
+    def quic_ccs(self, stack: Stack) -> tuple[str, ...]:
+        return ("cubic", "reno", "bbr")
+
+    def command(self, binary: Path, serving: Serving) -> Command:
+        exchange = ["--only-x25519"] * serving.stack.one_key_exchange
+        return Command([binary, *own_server_flags(serving), *exchange])
