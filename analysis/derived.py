@@ -19,6 +19,7 @@ class Derived:
     causes: dict[str, Cause | None] = field(default_factory=dict)  # by trial
     audit: Counter[str] = field(default_factory=Counter)  # sums over the ok trials
     quirks: dict[str, list[str]] = field(default_factory=dict)  # by cell
+    traits: dict[str, dict[str, list[Any]]] = field(default_factory=dict)  # by cell, then name
 
 
 _derived: "weakref.WeakKeyDictionary[Store, Derived]" = weakref.WeakKeyDictionary()
@@ -38,6 +39,9 @@ def read_trials(store: Store, cell: StoredCell) -> list[StoredTrial]:
             _add_audit(known.audit, evidence)
             if "quirks" in evidence:
                 known.quirks[cell.id] = evidence["quirks"]
+            for name, value in evidence.get("packet_record", {}).get("traits", {}).items():
+                seen = known.traits.setdefault(cell.id, {}).setdefault(name, [])
+                seen += value if isinstance(value, list) else [value]
             known.causes[trial.trial] = _cause(store, trial, evidence)
         if cause := known.causes[trial.trial]:
             trial.metrics["limited_by"] = cause.name

@@ -8,6 +8,8 @@ from quiclab.experiment import Metric
 
 CEILINGS = {"jain_index": 1, "score": 100, "score_v6": 100, "h3_requests_pct": 100}
 _GAINS = ("goodput_mbit", "peak_mbit", "bitrate_mbit", "jain_index", "score", "score_v6")
+# Factors that came later, with the only value that they had then.
+IMPLIED = {"browser": "chromium"}
 # The factors that have a value wherever they apply.
 CONDITIONAL = frozenset(
     [
@@ -52,6 +54,8 @@ def quirks(factors: Mapping[str, Any]) -> list[str]:
     if factors.get("topology") == "proxy":
         return ["keeps_bbr"]
     is_shipped = factors.get("stack") == "published" and factors.get("study") != "saif"
+    if factors.get("server") == "aioquic":
+        return ["only_h3"]
     found = ["resends_late"] if factors.get("server") == "nginx" else []
     is_nginx = factors.get("server", "nginx") == "nginx"
     return [*found, "as_shipped"] if is_shipped and is_nginx else found

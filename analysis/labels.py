@@ -8,7 +8,16 @@ from quiclab.trial import Cell
 
 _UNITS = {"_mbit": " Mbit/s", "_ms": " ms", "_pct": " %", "_s": " s", "_bytes": ""}
 # Their values say what they are.
-_SELF_EXPLAINING = ("client", "protocol", "topology", "stack", "size_bytes", "mode", "site")
+_SELF_EXPLAINING = (
+    "client",
+    "browser",
+    "protocol",
+    "topology",
+    "stack",
+    "size_bytes",
+    "mode",
+    "site",
+)
 
 
 def _suffix(column: str) -> str:

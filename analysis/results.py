@@ -1,6 +1,7 @@
 """A store's trials, grouped by experiment and cell. Series and evidence stay on the disk."""
 
 import functools
+import statistics
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -23,6 +24,7 @@ class CellResult:
     ignores_loss: bool = False  # in most trials, its sender did not slow down as it should
     metrics: Mapping[str, Metric] = field(default_factory=dict)  # its experiment's
     declared_quirks: list[str] | None = None
+    traits: Mapping[str, list[Any]] = field(default_factory=dict)  # as its ok trials showed them
 
     @property
     def factors(self) -> dict[str, Any]:
@@ -44,6 +46,16 @@ class CellResult:
         return (
             format1.quirks(self.factors) if self.declared_quirks is None else self.declared_quirks
         )
+
+    @property
+    def sender(self) -> str | None:
+        """The server that answered the client."""
+        return "envoy" if self.factors.get("topology") == "proxy" else self.factors.get("server")
+
+    def trait(self, name: str) -> Any:
+        """The median of what was seen, or None."""
+        seen = self.traits.get(name)
+        return statistics.median_low(seen) if seen else None
 
     def values(self, column: str) -> list[float]:
         """With each time-out at its limit."""
@@ -164,7 +176,10 @@ def load(store: Store) -> Results:
         causes = [cause for each in trials if (cause := derived(store).causes.get(each.trial))]
         ignores_loss = 2 * sum(cause.ignores_loss for cause in causes) > len(causes)
         experiment, quirks = experiments[cell.experiment], derived(store).quirks.get(cell.id)
-        experiment.cells.append(CellResult(cell, trials, ignores_loss, experiment.metrics, quirks))
+        traits = derived(store).traits.get(cell.id, {})
+        experiment.cells.append(
+            CellResult(cell, trials, ignores_loss, experiment.metrics, quirks, traits)
+        )
     for experiment in experiments.values():
         experiment.notes = _site_notes(store, experiment)
     return Results(list(experiments.values()), store.discarded())

@@ -74,7 +74,7 @@ def crossover(arguments: Sequence[str]) -> int:
 
 def _conclude(campaign: Campaign, found: list[Table]) -> int:
     with Store(campaign.out) as store:
-        store.conclude([dataclasses.asdict(table) for table in found])
+        store.conclude([{"title": e.title, "headings": e.headings, "rows": e.rows} for e in found])
     results = campaign.report()
     display.show_tables(found, most_rows=1000)
     print(f"\n{results.tally()}\nReport: {campaign.out / 'report.html'}")

@@ -13,6 +13,7 @@ from rich.table import Table as RichTable
 from analysis.labels import format_value
 from analysis.report import tables
 from analysis.report.caveats import caveats
+from analysis.report.implementations import verdicts
 from analysis.results import Results
 from quiclab import units
 from quiclab.engine import admission
@@ -56,7 +57,7 @@ def show_tables(
 ) -> None:
     console = _console()
     for table in found:
-        console.print(f"\n{prefix}{table.title}")
+        console.print(f"\n{prefix}{table.title}{table.aside}")
         console.print(_render(table, console.width < 110, most_rows))
         if len(table.rows) > most_rows:
             console.print(f" ... and {len(table.rows) - most_rows:,} more rows in the report")
@@ -68,6 +69,8 @@ def show_results(results: Results, folder: Path) -> None:
         show_tables(tables.all_of(experiment, brief=True), prefix=f"{experiment.name}: ")
         for warning in caveats(experiment):
             console.print(f"Note: {warning}")
+        for sentence in verdicts(experiment)[:_MOST_ROWS]:
+            console.print(f"\nVerdict: {sentence}", soft_wrap=True)
     console.print(f"\n{results.tally()}\nReport: {folder / 'report.html'}", soft_wrap=True)
 
 

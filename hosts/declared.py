@@ -236,6 +236,7 @@ def _with_other_binary(declaration: Declaration) -> Any:
         adapter.program = program
     else:
         adapter.program = lambda stack: program
+        adapter.is_copy = True
         adapter.quirks = lambda stack: ()  # which are our version's
         adapter.quic_ccs = lambda stack: (declaration.cc,)
     return adapter

@@ -139,7 +139,11 @@ class Scenario:
     @property
     def quirks(self) -> list[str]:
         """Of the server that answers the client."""
-        return [] if self.flows else list(self.front.quirks(self.stack))
+        if self.flows:
+            return []
+        found = list(self.front.quirks(self.stack))
+        found += ["only_h3"] if self.front.protocols == ("h3",) else []
+        return found + (["copy"] if self.front.is_copy else [])
 
     @property
     def directions(self) -> tuple[Direction, ...]:

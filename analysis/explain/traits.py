@@ -63,7 +63,7 @@ def _first_flights(delivery: Delivery, began: float) -> dict[str, Any]:
     # TCP's window counts segments, however small. QUIC's counts bytes.
     full = numpy.median([size for size in sizes if size > 0.8 * max(sizes)])
     packets = len(sizes) if connection.transport == "tcp" else round(sum(sizes) / full, 1)
-    found = {"initial_window": float(packets), "initial_window_bytes": sum(sizes)}
+    found = {"initial_window": float(packets), "initial_window_bytes": round(packets * full)}
 
     third = delivery.sent[abs(delivery.sent - own[0].sent - 2.48 * trip_s) < trip_s / 2]
     if len(third) >= 10 and min(last_s, lost_s) > began + 3 * trip_s:

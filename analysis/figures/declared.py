@@ -5,7 +5,6 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import matplotlib
 import seaborn
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Canvas
@@ -14,7 +13,7 @@ from matplotlib.patches import Rectangle
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from analysis.figures import pages, shares
-from analysis.figures.drawing import Drawing, Style, by_label, styles
+from analysis.figures.drawing import Drawing, Style, by_label, set_theme, styles
 from analysis.figures.ratio_map import ratio_map
 from analysis.labels import describe, distinguishing, format_value, name_of
 from analysis.results import CellResult, ExperimentResult
@@ -36,8 +35,7 @@ _OTHER_KINDS = {
 
 
 def draw_all(store: Store, experiment: ExperimentResult) -> Iterator[Drawing]:
-    seaborn.set_theme(style="whitegrid", context="notebook", font_scale=0.85)
-    matplotlib.rcParams["text.parse_math"] = False  # a $ in a name is text
+    set_theme()
     if overview := ratio_map(experiment):
         yield overview
     for declared in experiment.description["figures"]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import matplotlib
 import seaborn
 from matplotlib.figure import Figure as Canvas
 
@@ -30,6 +31,11 @@ class Style:
     colour: Any
     marker: str
     dashes: Any
+
+
+def set_theme() -> None:
+    seaborn.set_theme(style="whitegrid", context="notebook", font_scale=0.85)
+    matplotlib.rcParams["text.parse_math"] = False  # a $ in a name is text
 
 
 def by_label(cells: Sequence[CellResult], columns: Sequence[str]) -> dict[str, list[CellResult]]:

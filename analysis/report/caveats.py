@@ -6,7 +6,7 @@ import re
 from analysis.labels import describe, format_number, format_value, name_of
 from analysis.results import CellResult, ExperimentResult
 from analysis.stats.medians import is_narrow
-from analysis.stats.pairs import differences, protocol_pairs, unequal_sides
+from analysis.stats.pairs import STAND_IN, differences, protocol_pairs, unequal_sides
 from quiclab.units import counted
 
 
@@ -14,6 +14,20 @@ def caveats(experiment: ExperimentResult) -> list[str]:
     found = list(experiment.notes)
     if unequal := unequal_sides(experiment):
         found.append(_why_not_compared(experiment, *unequal))
+    pairs = list(protocol_pairs(experiment))
+    if borrowers := dict.fromkeys(str(each.newer.sender) for each in pairs if each.has_stand_in):
+        found.append(
+            f"A server without TCP ({', '.join(borrowers)}) is compared with {STAND_IN}'s."
+        )
+    if any("drops_split_hellos" in cell.quirks for cell in experiment.measured):
+        found.append(
+            "HAProxy 3.0 often can't put together the scrambled hello of curl's ngtcp2 when that "
+            "takes two packets. --stack matched and --client curl-openssl avoid it."
+        )
+    if any(cell.factors.get("browser") == "firefox" for cell in experiment.measured) and (
+        "speed_index_s" in experiment.metrics
+    ):
+        found.append("Firefox gives no Speed Index, layout shifts or filmstrip.")
     if experiment.unchecked:
         found.append(
             f"The lab neither checked nor audited {counted(experiment.unchecked, 'ok trial')}: "
@@ -32,19 +46,13 @@ def caveats(experiment: ExperimentResult) -> list[str]:
             "Envoy sends with BBR unless --cc says otherwise, in either stack, so a gain through "
             "the proxy may be BBR's."
         )
-    controls = [
-        (pair.newer.texts("sender_cc"), pair.older.texts("sender_cc"))
-        for pair in protocol_pairs(experiment)
-    ]
+    controls = [(pair.newer.texts("sender_cc"), pair.older.texts("sender_cc")) for pair in pairs]
     if mixed := sum(bool(newer and older and newer != older) for newer, older in controls):
         found.append(
             f"In {counted(mixed, 'pair')} the two sides use different congestion control "
             "(sender_cc)."
         )
-    limits = [
-        {cell.usual("limited_by") for cell in (pair.newer, pair.older)}
-        for pair in protocol_pairs(experiment)
-    ]
+    limits = [{cell.usual("limited_by") for cell in (pair.newer, pair.older)} for pair in pairs]
     if mixed := sum(len(each - {None, "unknown"}) == 2 for each in limits):
         found.append(
             f"In {counted(mixed, 'pair')} the two sides were held back by different things "
@@ -65,7 +73,7 @@ def caveats(experiment: ExperimentResult) -> list[str]:
         found.append(
             "nginx's QUIC resends a lost packet only after the rest of its stream buffers. Under "
             "loss that holds back early streams, what a page shows first and a video's segments, "
-            "which is this server's doing and not the protocol's; --topology proxy tries Envoy's."
+            "which is this server's doing and not the protocol's; --server all tries the others."
         )
     shares = []
     for column in ("outage_s", "restart_s"):
@@ -79,7 +87,7 @@ def caveats(experiment: ExperimentResult) -> list[str]:
         cell.factors.get("handover") == "break" for cell in experiment.measured
     ):
         found.append(
-            "Chromium doesn't migrate on Linux, so a handover measures the player's retry over a "
+            "Our browsers don't migrate on Linux, so a handover measures the player's retry over a "
             "new connection, for h3 too."
         )
     if any(map(_peaks_above_the_link, experiment.measured)):

@@ -31,6 +31,12 @@ def seconds(value: float) -> str:
     return f"{abs(value):.{2 if abs(value) >= 0.095 else 3}f} s"
 
 
+def only_sender(experiment: ExperimentResult) -> str:
+    """As in " with nginx", if no other server sent."""
+    first, *others = {cell.sender for cell in experiment.measured} or {None}
+    return f" with {first}" if first and not others else ""
+
+
 def _has_budget(trial: StoredTrial) -> bool:
     """A user's experiment may have a column of its own by one of these names."""
     parts = [trial.metrics.get(column) for column in BUDGET]
@@ -68,11 +74,13 @@ def difference(name: str, first: Budget, second: Budget, than: str) -> str:
     return f"{text}: {parts}." if parts else f"{text}."
 
 
-def of_pair(experiment: ExperimentResult, pair: Pair) -> str | None:
+def of_pair(experiment: ExperimentResult, pair: Pair, *, names_sender: bool = True) -> str | None:
     newer, older = median_budget(pair.newer), median_budget(pair.older)
     if not newer or not older or pair.metric != "time_s":
         return None
     name, than = (pair_name(experiment, pair, cell) for cell in (pair.newer, pair.older))
+    if names_sender and pair.newer.sender and not pair.has_stand_in:
+        name = f"With {pair.newer.sender}, {name}"
     return difference(name, newer, older, than)
 
 

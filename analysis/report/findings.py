@@ -4,14 +4,15 @@ import math
 from collections import Counter
 
 from analysis.labels import describe, format_interval, format_number
-from analysis.report.differences import MoveCost, move_costs, of_pair, seconds
+from analysis.report.differences import MoveCost, move_costs, of_pair, only_sender, seconds
+from analysis.report.implementations import all_across, verdicts
 from analysis.results import CellResult, ExperimentResult
 from analysis.stats.medians import CONFIDENCE, is_assumption_free, runs_needed
 from analysis.stats.pairs import Pair, corrected_pairs, pair_name, side
 from quiclab.trial import Status
 from quiclab.units import counted
 
-_MOST_SENTENCES = 6
+_MOST_SENTENCES, _MOST_VERDICTS = 6, 12
 _LIMITS = {
     "link": "the link",
     "latency": "latency",
@@ -25,11 +26,18 @@ _LIMITS = {
 
 
 def findings(experiment: ExperimentResult) -> list[str]:
-    return [*map(_move, move_costs(experiment)[:_MOST_SENTENCES]), *_comparisons(experiment)]
+    moves = [_move(experiment, each) for each in move_costs(experiment)[:_MOST_SENTENCES]]
+    across = verdicts(experiment)
+    if len(across) > _MOST_VERDICTS:
+        across[_MOST_VERDICTS:] = [f"{len(across) - _MOST_VERDICTS:,} more are in the tables."]
+    # Single servers' differences would only repeat what the verdicts say of all.
+    return [*across, *moves, *([] if all_across(experiment) else _comparisons(experiment))]
 
 
-def _move(cost: MoveCost) -> str:
+def _move(experiment: ExperimentResult, cost: MoveCost) -> str:
     text = f"Moving {'cost' if cost.extra_s > 0 else 'saved'} {cost.name} {seconds(cost.extra_s)}"
+    if cost.moving.sender and "server" not in experiment.columns:
+        text += f" with {cost.moving.sender}"
     doubt = "" if cost.pair.is_clear else ", which is no clear difference"
     return f"{text}{doubt}: {cost.parts}." if cost.parts else f"{text}{doubt}."
 
@@ -42,7 +50,7 @@ def _comparisons(experiment: ExperimentResult) -> list[str]:
     clear.sort(key=lambda each: -abs(math.log(each.ratio.value or 1)))
     sentences = [_sentence(experiment, pair) for pair in clear[:_MOST_SENTENCES]]
     count = counted(len(clear), "clear difference") if clear else "No clear difference"
-    rest = f"{count} in {counted(len(pairs), 'comparison')}"
+    rest = f"{count} in {counted(len(pairs), 'comparison')}{only_sender(experiment)}"
     if len(clear) > len(sentences):
         winners = Counter(_ahead(experiment, pair) for pair in clear)
         rest += f" ({', '.join(f'{count} for {name}' for name, count in winners.most_common())})"
@@ -51,6 +59,14 @@ def _comparisons(experiment: ExperimentResult) -> list[str]:
             f"; {few:,} had too few runs, as so many need {runs_needed(len(pairs))} in each cell"
         )
     return [*sentences, f"{rest}."]
+
+
+def _where(cell: CellResult, columns: list[str]) -> str:
+    """The server is named even where it is the only one, since the result may be its alone."""
+    is_named = "server" in columns and cell.sender == cell.factors["server"]
+    return ", ".join(
+        filter(None, [None if is_named else cell.sender, describe(cell.factors, columns)])
+    )
 
 
 def _name(experiment: ExperimentResult, cell: CellResult) -> str:
@@ -72,16 +88,15 @@ def _sentence(experiment: ExperimentResult, pair: Pair) -> str:
         for each in pair.summaries
     )
     newer, older = (_name(experiment, cell) for cell in (pair.newer, pair.older))
-    where = describe(
-        pair.newer.factors, [each for each in experiment.columns if each not in side(experiment)]
-    )
+    older += f" from {pair.older.sender}" if pair.has_stand_in else ""
+    where = _where(pair.newer, [e for e in experiment.columns if e not in side(experiment)])
     low, high = map(format_number, pair.ratio.interval)
     verb = "does better" if experiment.metrics[pair.metric].better else "is higher"
     text = (f"With {where}, " if where else "") + (
         f"{_ahead(experiment, pair)} {verb}: {pair.metric} is {over} for {newer} and {under} "
         f"for {older}, a ratio of {format_number(pair.ratio.value or 0)} ({low} to {high})."
     )
-    if split := of_pair(experiment, pair):
+    if split := of_pair(experiment, pair, names_sender=False):
         text += f" {split}"
     limits = [_LIMITS.get(cell.usual("limited_by") or "") for cell in (pair.newer, pair.older)]
     if limits[0] and limits[0] == limits[1]:
@@ -102,7 +117,7 @@ def _medians(experiment: ExperimentResult) -> list[str]:
     confidence = 1 - (1 - CONFIDENCE) / max(len(cells[:_MOST_SENTENCES]), 1)
     for cell in cells[:_MOST_SENTENCES]:
         if summary := cell.summary(experiment.metric, confidence):
-            where = describe(cell.factors, experiment.columns)
+            where = _where(cell, experiment.columns)
             text = f"With {where}, the" if where else "The"
             text += (
                 f" median {experiment.metric} is {'at least ' if summary.median_is_bound else ''}"

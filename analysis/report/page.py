@@ -2,30 +2,26 @@
 
 import re
 from collections import Counter
-from pathlib import Path
+from collections.abc import Iterator
 from typing import Any
-
-import jinja2
 
 from analysis.derived import derived
 from analysis.figures.declared import draw_all
+from analysis.figures.drawing import Drawing, set_theme
 from analysis.figures.files import file_name, save_all
+from analysis.figures.forest import forest
 from analysis.labels import describe
 from analysis.report import markup, tables, timelines
 from analysis.report.caveats import caveats
 from analysis.report.findings import findings
+from analysis.report.implementations import all_across, conditions, headline
+from analysis.report.templates import page_template
 from analysis.results import ExperimentResult, Results
 from quiclab.engine.folder import replacing
 from quiclab.engine.store import Store
 
 _MOST_ROWS = 1500
-_TEMPLATE = jinja2.Template(
-    Path(__file__).with_name("report.html.j2").read_text(encoding="utf-8"),
-    autoescape=True,
-    undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
+_TEMPLATE = page_template("report.html.j2")
 
 
 def write_report(store: Store, results: Results) -> None:
@@ -63,11 +59,21 @@ def _section(store: Store, experiment: ExperimentResult) -> dict[str, Any]:
         "conditions": describe(shared, constant),
         "findings": findings(experiment),
         "warnings": caveats(experiment),
-        "figures": save_all(store.folder / "figures", experiment.name, draw_all(store, experiment)),
+        "figures": save_all(
+            store.folder / "figures", experiment.name, _drawings(store, experiment)
+        ),
         "timelines": list(timelines.timelines(store, experiment)),
         "cells": len(cells),
         "tables": own_tables,
     }
+
+
+def _drawings(store: Store, experiment: ExperimentResult) -> Iterator[Drawing]:
+    set_theme()
+    if compared := all_across(experiment):
+        titles = [f"{conditions(experiment, e)}\n{headline(experiment, e)}" for e in compared]
+        yield forest(experiment, list(zip(titles, compared, strict=True)))
+    yield from draw_all(store, experiment)
 
 
 def _save_table(store: Store, name: str, table: tables.Table) -> None:

@@ -25,6 +25,10 @@ class Subject:
     trial: StoredTrial
 
     @property
+    def budget_words(self) -> dict[str, str]:
+        return BUDGET if "time_s" in self.experiment.metrics else OF_MANY_REQUESTS
+
+    @property
     def title(self) -> str:
         shown = dict.fromkeys(["client", "protocol", *self.experiment.columns])
         where = describe(self.cell.factors, shown)
@@ -109,7 +113,7 @@ def _outcome(subject: Subject) -> str:
 
 def _time(subject: Subject, facts: dict[str, Any], *, is_download: bool) -> list[str]:
     spent, usual = facts["budget"], median_budget(subject.cell)
-    words = BUDGET if is_download else OF_MANY_REQUESTS
+    words = subject.budget_words
     parts = ", ".join(
         f"{seconds(spent[column])} {words[column]}"
         for column in sorted(BUDGET, key=lambda each: -spent[each])

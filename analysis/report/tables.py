@@ -10,14 +10,17 @@ from analysis.labels import (
     format_number,
     format_value,
     name_of,
-    unit_of,
 )
-from analysis.report.differences import median_budget, move_costs, of_pairs
+from analysis.report import implementations
+from analysis.report.differences import median_budget, move_costs, of_pairs, only_sender
 from analysis.results import CellResult, ExperimentResult
 from analysis.scores import score_v6
 from analysis.stats.medians import LEAST_RUNS, Summary
-from analysis.stats.pairs import Pair, pair_name, protocol_pairs, side
+from analysis.stats.pairs import Pair, pair_name, program_pairs, protocol_pairs, side
 from quiclab.trial import Status
+
+_UNMATCHED = "the senders also differ in"
+_MOST_BRIEF_ROWS = 12
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,7 @@ class Table:
     title: str
     headings: list[str]
     rows: list[list[str]]
+    aside: str = ""  # shown after the title, which also names the table's files
 
 
 def _median(summary: Summary | None) -> str:
@@ -82,16 +86,15 @@ def _tightened(table: Table, failed_at: int) -> Table:
     return Table(table.title, lines[0], lines[1:])
 
 
-def _verdict(pair: Pair, experiment: ExperimentResult, metric: str) -> str:
+def _verdict(pair: Pair, experiment: ExperimentResult, metric: str, name: str) -> str:
     ratio = pair.ratio
     if ratio.value is None or not ratio.is_clear:
         too_few = pair.summaries is None or min(each.n for each in pair.summaries) < LEAST_RUNS
         return "no clear difference" + (" (too few runs)" if too_few else "")
-    is_wait = experiment.metrics[metric].better == "lower" and unit_of(metric) in (" s", " ms")
-    words = ("faster", "slower") if is_wait else ("lower", "higher")
+    words = implementations.words_for(experiment, metric)
     # Steady cells differ clearly by amounts that nobody would notice.
     slightly = ", by under 1 %" if abs(ratio.value - 1) < 0.01 else ""
-    return f"{pair_name(experiment, pair, pair.newer)} {words[ratio.value > 1]}{slightly}"
+    return f"{name} {words[ratio.value > 1]}{slightly}"
 
 
 def _ratio(pair: Pair) -> str:
@@ -105,7 +108,7 @@ def _ratio(pair: Pair) -> str:
     )
 
 
-def pairs(experiment: ExperimentResult, metric: str | None = None) -> Table:
+def pairs(experiment: ExperimentResult, metric: str | None = None, *, brief: bool = False) -> Table:
     metric = metric or experiment.metric
     columns = [column for column in experiment.columns if column not in side(experiment)]
     rows = []
@@ -121,17 +124,64 @@ def pairs(experiment: ExperimentResult, metric: str | None = None) -> Table:
         rows.append(
             [
                 *(format_value(column, pair.newer.factors.get(column)) for column in columns),
-                " / ".join(
-                    describe(each.factors, side(experiment)).replace(",", "") for each in sides
-                ),
+                _sides(experiment, pair),
                 _ratio(pair),
                 format_interval(pair.ratio.interval),
-                _verdict(pair, experiment, metric) + lost,
+                _verdict(pair, experiment, metric, pair_name(experiment, pair, pair.newer)) + lost,
+                *([] if brief else [implementations.unmatched(pair) or "-"]),
             ]
         )
     headings = [*map(name_of, columns), "pair", "ratio", "95 % interval", "verdict"]
+    headings += [] if brief else [_UNMATCHED]
     between = name_of(experiment.contrast.column)
-    return Table(f"ratios of median {metric} between {between}s", headings, rows)
+    title = f"ratios of median {metric} between {between}s"
+    return Table(title, headings, rows, only_sender(experiment))
+
+
+def _sides(experiment: ExperimentResult, pair: Pair) -> str:
+    newer, older = (
+        describe(each.factors, side(experiment)).replace(",", "")
+        for each in (pair.newer, pair.older)
+    )
+    return f"{newer} / {older}" + (f" from {pair.older.sender}" if pair.has_stand_in else "")
+
+
+def unmatched(experiment: ExperimentResult) -> Table:
+    """For the terminal, where the ratios' table has no room for it."""
+    columns = [column for column in experiment.columns if column not in side(experiment)]
+    rows = [
+        [describe(pair.newer.factors, columns) or "-", _sides(experiment, pair), found]
+        for pair in protocol_pairs(experiment)
+        if (found := implementations.unmatched(pair))
+    ]
+    return Table("what else differs within the pairs", ["conditions", "pair", _UNMATCHED], rows)
+
+
+def programs(experiment: ExperimentResult) -> Table:
+    rows, metric = [], experiment.metric
+    for column, pair in program_pairs(experiment):
+        newer, older = (each.factors[column] or "the stack's" for each in (pair.newer, pair.older))
+        others = [each for each in experiment.columns if each != column]
+        rows.append(
+            [
+                describe(pair.newer.factors, others) or "-",
+                f"{column} {newer} / {older}",
+                _ratio(pair),
+                format_interval(pair.ratio.interval),
+                _verdict(pair, experiment, metric, newer),
+            ]
+        )
+    headings = ["conditions", "pair", "ratio", "95 % interval", "verdict"]
+    title = f"ratios of median {metric} between programs"
+    return Table(title, headings, rows, only_sender(experiment))
+
+
+def across(experiment: ExperimentResult) -> Table:
+    rows = [
+        [implementations.conditions(experiment, each), implementations.verdict(experiment, each)]
+        for each in implementations.all_across(experiment)
+    ]
+    return Table("verdicts across servers", ["comparison", "verdict"], rows)
 
 
 def averaged_scores(experiment: ExperimentResult) -> Table:
@@ -149,7 +199,12 @@ def moves(experiment: ExperimentResult) -> Table:
     rows = [
         [each.name, f"{each.extra_s:+.2f} s", each.parts or "-"] for each in move_costs(experiment)
     ]
-    return Table("what the move cost, in the median", ["client", "cost", "of which"], rows)
+    return Table(
+        "what the move cost, in the median",
+        ["client", "cost", "of which"],
+        rows,
+        only_sender(experiment),
+    )
 
 
 def splits(experiment: ExperimentResult) -> Table:
@@ -167,7 +222,13 @@ def budgets(experiment: ExperimentResult) -> Table:
 
 
 def all_of(experiment: ExperimentResult, *, brief: bool = False) -> list[Table]:
-    ratios = [pairs(experiment, metric) for metric in experiment.compared]
+    ratios = [pairs(experiment, metric, brief=brief) for metric in experiment.compared]
+    between = programs(experiment)
+    if not brief:
+        ratios = [across(experiment), *ratios, between]
+    else:
+        is_shown = len(between.rows) <= _MOST_BRIEF_ROWS or not ratios[0].rows
+        ratios += [unmatched(experiment), *[between] * is_shown]
     found = [moves(experiment), cells(experiment, brief=brief), *ratios, splits(experiment)]
     found += [averaged_scores(experiment), *([] if brief else [budgets(experiment)])]
     return [table for table in (*found, problems(experiment)) if table.rows]

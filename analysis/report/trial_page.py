@@ -4,27 +4,21 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import jinja2
 from bokeh.embed import components
 from bokeh.layouts import column
 from bokeh.models import Range1d
 from bokeh.resources import Resources
 
-from analysis.explain.columns import BUDGET, OF_MANY_REQUESTS
+from analysis.explain.columns import BUDGET
 from analysis.explain.packed import Table, unpack
 from analysis.figures import packets as panels
 from analysis.labels import format_number
 from analysis.report.story import Subject, story
+from analysis.report.templates import page_template
 from quiclab.engine.folder import replacing
 from quiclab.engine.store import Store
 
-_TEMPLATE = jinja2.Template(
-    Path(__file__).with_name("trial.html.j2").read_text(encoding="utf-8"),
-    autoescape=True,
-    undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
+_TEMPLATE = page_template("trial.html.j2")
 
 
 def write_trial_page(store: Store, subjects: Sequence[Subject], path: Path) -> None:
@@ -46,7 +40,7 @@ def write_trial_page(store: Store, subjects: Sequence[Subject], path: Path) -> N
 
 def _side(store: Store, subject: Subject, facts: dict[str, Any], axis: Any) -> dict[str, Any]:
     trial, lines = subject.trial.trial, story(store, subject)
-    words = BUDGET if "time_s" in subject.experiment.metrics else OF_MANY_REQUESTS
+    words = subject.budget_words
     try:
         drawn = _panels(store, trial, facts, axis)
         rows = store.attachment(trial, "record.connections")

@@ -52,7 +52,9 @@ def compare(first: Results, second: Results) -> Comparison:
 
         def key(cell: CellResult, moved: Sequence[str] = tuple(moved)) -> frozenset[object]:
             return frozenset(
-                (k, v) for k, v in cell.factors.items() if v is not None and k not in moved
+                (k, v)
+                for k, v in cell.factors.items()
+                if v not in (None, format1.IMPLIED.get(k)) and k not in moved
             )
 
         twins = {key(cell): cell for cell in other.measured}
@@ -83,7 +85,8 @@ def _moved_factors(
     moved = {}
     for column in first.description["factors"]:
         was, now = (
-            {cell.factors.get(column) for cell in each.measured} for each in (first, second)
+            {cell.factors.get(column, format1.IMPLIED.get(column)) for cell in each.measured}
+            for each in (first, second)
         )
         was, now = (each - {None} or each for each in (was, now))
         if len(was) == len(now) == 1 and was != now:

@@ -1,4 +1,4 @@
-"""Which cells to compare: those that differ in protocol, perhaps in client, and in nothing else."""
+"""Which cells to compare: those that differ in one thing, and in as little else as possible."""
 
 import dataclasses
 import functools
@@ -12,6 +12,8 @@ from analysis.stats.groups import alike
 from analysis.stats.medians import CONFIDENCE, Ratio, Summary, can_tell_apart, ratio
 
 _MOST_ALONE = 50
+STAND_IN = "nginx"  # whose TCP is compared with the QUIC of a server that has none
+_PROGRAM_CHOICES = ("server", "client", "browser", "cc")
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,10 @@ class Pair:
         return ratio(*self.summaries) if self.summaries else Ratio(None, None)
 
     @property
+    def has_stand_in(self) -> bool:
+        return self.newer.factors.get("server") != self.older.factors.get("server")
+
+    @property
     def has_enough_runs(self) -> bool:
         return self.summaries is not None and can_tell_apart(*self.summaries, self.among)
 
@@ -51,7 +57,8 @@ def side(experiment: ExperimentResult) -> tuple[str, str]:
 def pair_name(experiment: ExperimentResult, pair: Pair, cell: CellResult) -> str:
     """One side, by all that it differs in. With two clients, the protocol alone gets no credit."""
     has_two = pair.newer.factors.get("client") != pair.older.factors.get("client")
-    return describe(cell.factors, side(experiment)[not has_two :]).replace(",", "")
+    name = describe(cell.factors, side(experiment)[not has_two :]).replace(",", "")
+    return f"{name} from {cell.sender}" if pair.has_stand_in else name
 
 
 def protocol_pairs(experiment: ExperimentResult, metric: str | None = None) -> Iterator[Pair]:
@@ -67,6 +74,25 @@ def protocol_pairs(experiment: ExperimentResult, metric: str | None = None) -> I
                 if (newer, older) not in seen:
                     seen.add((newer, older))
                     yield Pair(newer, older, metric or experiment.metric)
+    if column != "protocol" or "server" not in others:
+        return
+    paired = {newer for newer, _ in seen}
+    apart = ["server", *side(experiment)]
+    for group in alike(cells, [e for e in others if e != "server"], apart, experiment.optional):
+        stand_ins = [each for each in group if each.factors["server"] == STAND_IN]
+        for newer in (each for each in group if "only_h3" in each.quirks and each not in paired):
+            for older in _counterparts(newer, stand_ins, ranks):
+                paired.add(newer)
+                yield Pair(newer, older, metric or experiment.metric)
+
+
+def program_pairs(experiment: ExperimentResult) -> Iterator[tuple[str, Pair]]:
+    """Every two cells that differ only in server, client, browser or congestion control."""
+    for column in (each for each in _PROGRAM_CHOICES if each in experiment.columns):
+        others = [each for each in experiment.columns if each != column]
+        for group in alike(experiment.measured, others, [column], experiment.optional):
+            for older, newer in itertools.combinations(group, 2):
+                yield column, Pair(newer, older, experiment.metric)
 
 
 def _counterparts(

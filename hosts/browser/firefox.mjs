@@ -68,7 +68,8 @@ export function requestsIn(messages) {
       protocol: response.protocol,
       range: response.headers.find(({ name }) => /^content-range$/i.test(name))?.value.value,
       transfer_bytes: response.bytesReceived,
-      decoded_bytes: response.content.size,
+      decoded_bytes: response.bodySize,
+      is_undecoded: true, // it gives 0 for every decoded size
       // One that was only revalidated did reach the network.
       is_cached: response.fromCache && response.status !== 304,
     });

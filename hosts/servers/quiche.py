@@ -13,6 +13,7 @@ class Quiche(Server):
     serves_subfolders = False
     sets_packet_size = True
     sets_initial_window = True
+    follows_moves = False  # it moves, but never gives up on what it had sent on a path that died
 
     def program(self, stack: Stack) -> Program:
         return Program("quiche-server", "quiche-server", "quiche-server", version_flags=None)

@@ -94,6 +94,8 @@ class _Moves:
             self.began.append(time.monotonic())
             if asked.is_moving:  # otherwise the same moment starts stall_s, as a control
                 self._move(transfer)
+        if self.reattached and transfer.migrates and not transfer.lab.scenario.front.follows_moves:
+            _fail_on_silence(transfer)
 
     def _move(self, transfer: Transfer) -> None:
         asked = self.asked
@@ -108,8 +110,6 @@ class _Moves:
         if asked.handover == "make":
             transfer.wait(_at(self.reattached[-1] + asked.overlap_s))
             transfer.lab.network.drop_link()
-        if transfer.migrates and not transfer.lab.scenario.front.follows_moves:
-            _await_data(transfer)
         if not transfer.migrates and not asked.is_told:
             self._await_time_out(transfer)
             self._restart(transfer)
@@ -129,14 +129,15 @@ class _Moves:
                 return
 
 
-def _await_data(transfer: Transfer) -> None:
+def _fail_on_silence(transfer: Transfer) -> None:
     """Instead of sitting out the trial's whole limit."""
-    (body,), scenario = transfer.probe.bodies, transfer.lab.scenario
-    if not transfer.wait(_at(time.monotonic() + scenario.round_trip_s)):  # what was on its way
-        return
-    before, patience_s = body.received, _SILENCE_S + _SILENT_ROUND_TRIPS * scenario.round_trip_s
-    if transfer.wait(_at(time.monotonic() + patience_s)) and body.received == before:
-        raise TrialFailed(f"no data came for {patience_s:.0f} s after the move")
+    progress = transfer.probe.bodies[0].progress
+    patience_s = _SILENCE_S + _SILENT_ROUND_TRIPS * transfer.lab.scenario.round_trip_s
+    since = time.monotonic()
+    while transfer.wait(_at(since + patience_s)):
+        if progress[-1][0] <= since:
+            raise TrialFailed(f"no data came for {patience_s:.0f} s after the move")
+        since = progress[-1][0]
 
 
 def _at(moment: float) -> Signal:

@@ -246,13 +246,17 @@ def _is_harmless(request: Request, known: Sequence[Resource]) -> bool:
         return False
     # A browser drops the body of a redirect or an error page, and says so.
     has_no_use = status not in (200, 206) or request["method"] == "HEAD"
-    return has_no_use or request["decoded_bytes"] in {each.decoded_bytes for each in known}
+    return has_no_use or request["decoded_bytes"] in _due_bytes(request, known)
+
+
+def _due_bytes(request: Request, known: Sequence[Resource]) -> set[int | None]:
+    return {e.size_bytes if request.get("is_undecoded") else e.decoded_bytes for e in known}
 
 
 def _verify_lengths(site: Site, requests: Sequence[Request]) -> None:
     for request, known in _with_recordings(site, requests):
         if known and request.get("status") == 200 and "ended_at" in request:
-            sizes, size = {each.decoded_bytes for each in known}, request["decoded_bytes"]
+            sizes, size = _due_bytes(request, known), request["decoded_bytes"]
             if not (sizes & {None, size} or "error" in request):
                 raise TrialFailed(f"{request['url'][:100]} has {size} bytes, not {sizes.pop()}")
 
