@@ -3,10 +3,10 @@
 import dataclasses
 import tomllib
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from analysis.labels import format_interval, format_number
 from analysis.report.tables import Table
@@ -16,12 +16,24 @@ from analysis.stats.medians import Summary, binomial_interval, ratio
 from analysis.stats.verdicts import Verdict
 from campaigns import settings
 from campaigns.catalogue import find
+from hosts.servers import SERVERS, STAND_IN
 from quiclab.errors import BadInput, suggest
+from quiclab.experiment import Factor
 from quiclab.plan import Request, make_plan
 from quiclab.trial import Options, Status
 
 QUICK_RUNS = 5
 STACKS = ("published", "matched")
+CHOICES = (
+    Factor.among(
+        "server",
+        SERVERS,
+        "all",
+        "with which to repeat each comparison of protocols",
+        everything=SERVERS,
+    ),
+    Factor.among("stack", STACKS, ",".join(STACKS), "the stacks to run"),
+)
 _SAYINGS = "what each claim says"
 _PROTOCOLS = {"over": {"protocol": "h3"}, "under": {"protocol": "h2"}}
 
@@ -34,9 +46,18 @@ class Part:
     facts: Mapping[str, Any]  # the claim's keys, with the part's over them
     label: str
     requests: Mapping[str, list[Request]]  # by stack: the cell over, then any cell under
+    by_server: Mapping[str, list[Request]] = dataclasses.field(default_factory=dict)  # matched
 
 
-def parts(only: str | None, *, quick: bool, runs: int | None) -> list[Part]:
+def parts(
+    only: str | None,
+    *,
+    quick: bool,
+    runs: int | None,
+    servers: Sequence[str] = (),
+    stacks: Sequence[str] = STACKS,
+) -> list[Part]:
+    """Those that compare protocols are also made with each of `servers` that can do them."""
     data = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
     names = (
         list(dict.fromkeys(each.strip().upper() for each in only.split(",")))
@@ -47,7 +68,7 @@ def parts(only: str | None, *, quick: bool, runs: int | None) -> list[Part]:
         if name not in data["claim"]:
             raise BadInput(f"--only {name}: there is no such claim; {suggest(name, data['claim'])}")
     return [
-        _part(name, data["study"][name[0]], data["claim"][name], part, quick, runs)
+        _part(name, data["study"][name[0]], data["claim"][name], part, quick, runs, servers, stacks)
         for name in names
         for part in data["claim"][name]["parts"]
         if part.get("quick") or not quick
@@ -61,6 +82,8 @@ def _part(
     part: dict[str, Any],
     quick: bool,
     runs: int | None,
+    servers: Sequence[str],
+    stacks: Sequence[str],
 ) -> Part:
     facts, experiment = _PROTOCOLS | claim | part, find(claim["experiment"])
     facts.setdefault("metric", experiment.metrics[0].column)
@@ -68,13 +91,16 @@ def _part(
     sides = [facts["over"]] if "range" in facts else [facts["over"], facts["under"]]
     runs = runs or claim.get("runs", QUICK_RUNS if quick else claim.get("full_runs", study["runs"]))
 
-    def request(stack: str, side: dict[str, Any]) -> Request:
+    def request(stack: str, side: dict[str, Any], server: str | None = None) -> Request:
         shared = study["flags"] | (study.get("quick", {}) if quick else {}) | study[stack]
+        shared |= {"server": server} if server else {}
         flags = {key: value for key, value in shared.items() if key in own}
         flags |= claim.get("at", {}) | part.get("at", {}) | side
-        return Request(
-            experiment, values={k: settings.as_text(v) for k, v in flags.items()}, runs=runs
-        )
+        if server and flags.get("protocol", "h3") not in SERVERS[server].protocols:
+            flags["server"] = STAND_IN
+        sender = shared.get("server", STAND_IN)
+        texts = {k: settings.as_text(v).replace("{server}", sender) for k, v in flags.items()}
+        return Request(experiment, values=texts, runs=runs)
 
     def words(flags: dict[str, Any]) -> str:
         named = (
@@ -85,14 +111,22 @@ def _part(
 
     label = f"{facts['metric']}, {' / '.join(map(words, sides))}"
     label += f", {words(part['at'])}" if "at" in part else ""
-    requests = {
-        stack: [request(stack, side) for side in sides] for stack in STACKS if stack in study
+    label = part.get("label", label)
+    requests = {stack: [request(stack, side) for side in sides] for stack in stacks}
+    protocols = {(study["flags"] | claim.get("at", {}) | side).get("protocol") for side in sides}
+    is_compared = "matched" in stacks and (len(protocols) > 1 or facts.get("across"))
+    tried = {e: [request("matched", side, e) for side in sides] for e in servers if is_compared}
+    by_server = {
+        server: own
+        for server, own in tried.items()
+        if not any(each.unsupported for each in make_plan(own, Options()))
     }
-    return Part(name, facts, label, requests)
+    return Part(name, facts, label, requests, by_server)
 
 
 def requests_of(chosen: Sequence[Part]) -> list[Request]:
-    return [request for part in chosen for each in part.requests.values() for request in each]
+    groups = (e for part in chosen for e in (*part.requests.values(), *part.by_server.values()))
+    return [request for each in groups for request in each]
 
 
 def table(chosen: Sequence[Part], results: Results) -> Table:
@@ -100,15 +134,20 @@ def table(chosen: Sequence[Part], results: Results) -> Table:
     rows = []
     for name in dict.fromkeys(part.claim for part in chosen):
         own = [part for part in chosen if part.claim == name]
-        judged = [{stack: _judge(part, stack, cells) for stack in part.requests} for part in own]
-        verdict = verdicts.overall(each["published"][1] for each in judged)
+        judged = [
+            {k: _judge(part.facts, e, cells) for k, e in part.requests.items()} for part in own
+        ]
+        found = [each["published"].verdict for each in judged if "published" in each]
+        verdict = verdicts.overall(found) if found else "-"
         if verdict is Verdict.REPRODUCED and own[0].facts.get("direction_only"):
             verdict = Verdict.DIRECTION_ONLY
         for part, each in zip(own, judged, strict=True):
-            ours = [each[stack][0] if stack in each else "the same stack" for stack in STACKS]
+            ours = [each[stack].text if stack in each else "-" for stack in STACKS]
             is_first = part is own[0]
-            rows.append([name * is_first, part.label, _published(part), *ours, verdict * is_first])
+            row = [name * is_first, part.label, _published(part), *ours, verdict * is_first]
+            rows.append([*row, _across(part, cells)])
     headings = ["claim", "measure", "published", "ours as published", "ours matched", "verdict"]
+    headings.append("matched, across implementations")
     return Table("the claims: medians or their ratios, with 95 % intervals", headings, rows)
 
 
@@ -129,19 +168,40 @@ def _published(part: Part) -> str:
     return str(part.facts.get("published") or words[part.facts["expected"]])
 
 
-def _cells(part: Part, stack: str, cells: Mapping[str, CellResult]) -> Iterator[CellResult | None]:
-    for request in part.requests[stack]:
-        (planned,) = make_plan([request], Options())
-        yield cells.get(planned.id)
+def _across(part: Part, cells: Mapping[str, CellResult]) -> str:
+    """By the claim's direction alone: its size was that of the study's own programs."""
+    facts = {**part.facts, "published": None}
+    judged = {server: _judge(facts, each, cells) for server, each in part.by_server.items()}
+    if len(judged) < 2:
+        return "-"
+    rated = sorted((e.value, server) for server, e in judged.items() if e.value is not None)
+    holds = sum(e.verdict in (Verdict.REPRODUCED, Verdict.DIRECTION_ONLY) for e in judged.values())
+    fails = sum(each.verdict is Verdict.NOT_REPRODUCED for each in judged.values())
+    word = "depends" if holds and fails else "unclear"
+    word = {holds: "holds", fails: "does not hold"}.get(len(judged), word)
+    text = f"{word}: true with {holds} of {len(judged)}, false with {fails}"
+    if rated:
+        ends = (f"{value:.2f} ({server})" for value, server in (rated[0], rated[-1]))
+        text += f"; from {' to '.join(ends)}"
+    missing = [server for server, each in judged.items() if each.value is None]
+    return text + (f"; no result from {', '.join(missing)}" if missing else "")
 
 
-def _judge(part: Part, stack: str, cells: Mapping[str, CellResult]) -> tuple[str, Verdict]:
-    facts, sides = part.facts, list(_cells(part, stack, cells))
+class _Judged(NamedTuple):
+    text: str
+    verdict: Verdict
+    value: float | None = None
+
+
+def _judge(
+    facts: Mapping[str, Any], requests: Sequence[Request], cells: Mapping[str, CellResult]
+) -> _Judged:
+    sides = [cells.get(make_plan([request], Options())[0].id) for request in requests]
     summaries = [each for cell in sides if cell and (each := _summary(cell, facts))]
     failed = sum(cell.count(Status.FAILED) for cell in sides if cell)
     failures = f"; {failed} failed" if failed else ""
     if len(summaries) < len(sides):
-        return f"-{failures}", Verdict.TOO_FEW_RUNS
+        return _Judged(f"-{failures}", Verdict.TOO_FEW_RUNS)
     if "range" in facts:
         value: float | None = summaries[0].median
         interval = summaries[0].interval
@@ -151,7 +211,7 @@ def _judge(part: Part, stack: str, cells: Mapping[str, CellResult]) -> tuple[str
         verdict = verdicts.of_ratio(interval, facts["expected"], facts.get("published"))
     text = "-" if value is None else format_number(value)
     text += f" ({format_interval(interval)})" if interval else ""
-    return text + failures, verdict
+    return _Judged(text + failures, verdict, value)
 
 
 def _summary(cell: CellResult, facts: Mapping[str, Any]) -> Summary | None:

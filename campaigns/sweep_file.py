@@ -122,6 +122,15 @@ def read(path: Path, overrides: Mapping[str, str]) -> tuple[list[Request], setti
     )
 
 
+def read_declarations(path: Path) -> tuple[declared.Declaration, ...]:
+    """Only the file's own programs, which it then needs nothing beside."""
+    declarations = _declarations(_document(path)[0])
+    if not any(each.kind == "server" for each in declarations):
+        raise BadInput(f"{path} declares no server; add a [server.NAME] table")
+    declared.register(declarations)
+    return declarations
+
+
 def _declarations(common: _Table) -> tuple[declared.Declaration, ...]:
     """Takes the [client.NAME] and [server.NAME] tables out, which leaves those keys to factors."""
     found = []
@@ -146,7 +155,8 @@ def _experiment(sweep: _Table, common: _Table) -> Experiment:
         return find(table.values["experiment"], table.path.parent)
 
 
-def _split(path: Path) -> tuple[_Table, list[_Table]]:
+def _document(path: Path) -> tuple[_Table, list[tuple[int, str]]]:
+    """With its numbered lines."""
     text = _read_text(path)
     try:
         document = tomllib.loads(text)
@@ -158,7 +168,11 @@ def _split(path: Path) -> tuple[_Table, list[_Table]]:
         raise BadInput(f"{path} nests too deeply, or has a number that is far too long") from None
 
     lines = list(enumerate(text.split("\n"), 1))
-    common = _Table.of(path, document, lines)
+    return _Table.of(path, document, lines), lines
+
+
+def _split(path: Path) -> tuple[_Table, list[_Table]]:
+    common, lines = _document(path)
     tables = common.tables("sweep")
     if not tables:
         for name in difflib.get_close_matches("sweep", common.values, n=1, cutoff=0.7):

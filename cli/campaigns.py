@@ -18,17 +18,24 @@ from quiclab.plan import Request
 
 
 def claims(arguments: Sequence[str]) -> int:
-    parser = measuring_parser("claims", "Runs the cells behind the four studies' claims.")
+    parser = measuring_parser("claims", "Runs the cells behind the six studies' claims.")
     parser.add_argument("--only", metavar="L2,K6", help="these claims")
     parser.add_argument("--quick", action="store_true", help="only each claim's deciding cells")
     parser.add_settings({"runs": settings.PER_EXPERIMENT["runs"]})
+    parser.add_factors(published.CHOICES, "how widely")
     parsed, texts = parser.read(arguments)
+    servers, stacks = (
+        list(map(str, each.values(texts.pop(each.name, each.default))))
+        for each in published.CHOICES
+    )
     runs = (
         parse_flag("runs", texts["runs"], settings.PER_EXPERIMENT["runs"].parse)
         if "runs" in texts
         else None
     )
-    parts = published.parts(parsed.only, quick=parsed.quick, runs=runs)
+    parts = published.parts(
+        parsed.only, quick=parsed.quick, runs=runs, servers=servers, stacks=stacks
+    )
     campaign = Campaign("claims", published.requests_of(parts), settings.run_settings(texts))
     if parsed.dry_run:
         display.show_plan(campaign)
@@ -37,7 +44,9 @@ def claims(arguments: Sequence[str]) -> int:
     with Store(campaign.out) as store:
         if parsed.only:
             names = [*published.judged_in(store.conclusions()), parsed.only]
-            parts = published.parts(",".join(names), quick=parsed.quick, runs=runs)
+            parts = published.parts(
+                ",".join(names), quick=parsed.quick, runs=runs, servers=servers, stacks=stacks
+            )
         found = [published.sayings(parts), published.table(parts, load(store))]
     return _conclude(campaign, found)
 
@@ -74,7 +83,7 @@ def crossover(arguments: Sequence[str]) -> int:
 
 def _conclude(campaign: Campaign, found: list[Table]) -> int:
     with Store(campaign.out) as store:
-        store.conclude([{"title": e.title, "headings": e.headings, "rows": e.rows} for e in found])
+        store.conclude([table.as_data() for table in found])
     results = campaign.report()
     display.show_tables(found, most_rows=1000)
     print(f"\n{results.tally()}\nReport: {campaign.out / 'report.html'}")

@@ -13,7 +13,8 @@ from quiclab.errors import BadInput, exit_status, suggest
 COMMANDS = {
     "run": ("measure", "run", "run an experiment, ours by NAME or your own FILE.py"),
     "sweep": ("measure", "sweep", "run the batch of experiments in FILE.toml"),
-    "claims": ("campaigns", "claims", "test the four studies' claims"),
+    "claims": ("campaigns", "claims", "test six studies' claims"),
+    "survey": ("survey", "survey", "score how each server behaves, from its packets"),
     "crossover": ("campaigns", "crossover", "find where the better protocol changes"),
     "python": ("measure", "python", "run a script of yours that uses quiclab from Python"),
     "exec": ("explore", "execute", "run a command on the client of a shaped network"),

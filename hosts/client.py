@@ -57,6 +57,7 @@ class Client(ABC):
     program: Program
     helpers: ClassVar[tuple[Program, ...]] = ()  # other programs that it needs
     protocols: tuple[str, ...]
+    server_names: tuple[str, ...] = ()  # further ones by which it knows its server
     multiplexes: tuple[str, ...] = ("h2", "h3")  # many requests, one connection
     resumes_sessions: ClassVar[bool] = False  # with 0-RTT, from a file
     migrates: ClassVar[bool] = False  # if not, it is started again after a handover

@@ -4,18 +4,17 @@ import copy
 import os
 import re
 import shutil
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
+from hosts import interop
 from hosts.client import Client, Fetch
 from hosts.clients import CLIENTS
 from hosts.server import Server, Serving
 from hosts.servers import SERVERS
 from hosts.stacks import MATCHED, Stack
 from quiclab import per_run
-from quiclab.engine.lane import SCRATCH
 from quiclab.errors import BadInput, suggest
 from quiclab.process import Command
 from quiclab.programs import Program
@@ -100,10 +99,16 @@ class Declaration:
         if not protocols or not set(protocols) <= {"h1", "h2", "h3"}:
             raise BadInput(f"{kind} {name}: protocols are some of h1, h2 and h3")
         cc = str(keys.get("cc", "unknown")).lower()
+        binary = _binary(first, base)
+        if "interop" in keys and len(list(Path(binary).parent.iterdir())) > interop.MOST_NEIGHBOURS:
+            raise BadInput(
+                f"{kind} {name}: its folder has over {interop.MOST_NEIGHBOURS} entries; "
+                "give it one of its own"
+            )
         return cls(
             kind,
             name,
-            _binary(first, base),
+            binary,
             tuple(arguments),
             "interop" in keys,
             like,
@@ -137,45 +142,20 @@ def _binary(word: str, base: Path) -> str:
     return str(Path(found).absolute())  # not resolved: a virtual environment's Python is a link
 
 
-def _interop(
-    binary: Path, role: str, folder: Path, issued: Any, more: Mapping[str, Path], requests: str = ""
-) -> Command:
-    """As quic-interop-runner starts an endpoint: no arguments, and folders at the root."""
-    certs = SCRATCH / "interop-certs"
-    if not certs.exists():
-        certs.mkdir()
-        for name, source in {
-            "ca.pem": issued.authority,
-            "cert.pem": issued.certificate,
-            "priv.key": issued.key,
-        }.items():
-            shutil.copyfile(source, certs / name)
-    environment = {
-        "ROLE": role,
-        "TESTCASE": "http3",
-        "REQUESTS": requests,
-        f"{role.upper()}_PARAMS": "",
-    }
-    # The runner's images bring these two, which set up its simulator's network and wait for it.
-    scripts = dict.fromkeys(("setup.sh", "wait-for-it.sh"), Path("/bin/true"))
-    return Command(
-        [binary], environment, overlay={"certs": certs, "logs": folder, **scripts, **more}
-    )
-
-
 class _DeclaredClient(Client):
     def __init__(self, declaration: Declaration) -> None:
         self._declaration = declaration
         self.program, self.protocols = declaration.program, declaration.protocols
         takes_many = declaration.is_interop or "{urls}" in declaration.arguments
+        self.server_names = interop.SERVER_NAMES if declaration.is_interop else ()
         self.multiplexes = ("h2", "h3") if takes_many else ()
 
     def command(self, binary: Path, fetch: Fetch) -> Command:
         urls, downloads = list(map(fetch.url, fetch.outputs)), fetch.download_folder()
         if self._declaration.is_interop:
             requests = " ".join(url.replace(fetch.host, f"{fetch.host}:443", 1) for url in urls)
-            return _interop(
-                binary,
+            return interop.command(
+                Path(self._declaration.binary),
                 "client",
                 fetch.folder,
                 fetch.certificates,
@@ -203,6 +183,7 @@ class _DeclaredServer(Server):
 
     def __init__(self, declaration: Declaration) -> None:
         self._declaration, self.protocols = declaration, declaration.protocols
+        self.server_names = interop.SERVER_NAMES if declaration.is_interop else ()
         self.has_log = "{log}" in " ".join(declaration.arguments)
 
     def program(self, stack: Stack) -> Program:
@@ -214,7 +195,13 @@ class _DeclaredServer(Server):
     def command(self, binary: Path, serving: Serving) -> Command:
         issued = serving.certificates
         if self._declaration.is_interop:
-            return _interop(binary, "server", serving.folder, issued, {"www": serving.root})
+            return interop.command(
+                Path(self._declaration.binary),
+                "server",
+                serving.folder,
+                issued,
+                {"www": serving.root},
+            )
         words = self._declaration.words(
             root=serving.root,
             certificate=issued.certificate,

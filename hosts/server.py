@@ -81,6 +81,7 @@ class LoggedRequest:
 class Server(ABC):
     protocols: tuple[str, ...] = ("h1", "h2", "h3")
     has_log: bool = True  # of its requests
+    server_names: tuple[str, ...] = ()  # further ones that it expects to have
     is_copy: bool = False  # another build of one of ours, and so no independent witness
     has_stream_buffer: ClassVar[bool] = False
     accepts_early_data: ClassVar[bool] = True  # over QUIC

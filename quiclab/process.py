@@ -21,7 +21,7 @@ from typing import Any, NoReturn
 
 from quiclab.engine import linux
 from quiclab.engine.lane import KEPT, SCRATCH, TEMPORARY
-from quiclab.errors import LabError
+from quiclab.errors import LabError, Unsupported
 
 NOBODY = 65534
 _MOST_FILES = 16_384
@@ -89,6 +89,7 @@ class Command:
     output: Path | None = None  # its standard output, if not its log
     # What it finds at the root of the file system, by name, beside all that is there anyway.
     overlay: Mapping[str, Path] = field(default_factory=dict)
+    declines_with: int | None = None  # the exit status by which it says that it can't do this
 
 
 def folder_for(name: str) -> Path:
@@ -110,7 +111,7 @@ class Process:
         network: int | None = None,
         descriptors: Mapping[int, int] | None = None,  # the child's number -> ours
     ) -> None:
-        self.name = name
+        self.name, self._declines_with = name, command.declines_with
         self.log = folder_for(name) / "output.log"
         with self.log.open("a") as log, Path(os.devnull).open() as nothing:
             print("$", shlex.join(map(str, command.argv)), file=log, flush=True)
@@ -165,7 +166,10 @@ class Process:
         except (OSError, ValueError):
             raise self.failure(f"left no {name}") from None
 
-    def failure(self, what: str) -> LabError:
+    def failure(self, what: str) -> LabError | Unsupported:
+        if self._declines_with and self.wait(0) == self._declines_with:
+            last = "".join(f": {line.strip()[:200]}" for line in self.last_lines(1))
+            return Unsupported(f"the {self.name} declined with status {self._declines_with}{last}")
         said = "".join(f"\n  {line}" for line in self.last_lines(10))
         return LabError(f"{self.name} {what}" + (f"; its last log lines:{said}" if said else ""))
 
@@ -223,11 +227,14 @@ def _enter_overlay(entries: Mapping[str, Path]) -> None:
     """In a mount namespace of this process's own, so that the machine's root gets no new names."""
     linux.unshare(linux.CLONE_NEWNS)
     root = Path(tempfile.mkdtemp(dir=SCRATCH))
-    root.chmod(0o755)
+    root.chmod(0o1777)
     for name, source in ({each.name: each for each in Path("/").iterdir()} | dict(entries)).items():
         if name not in entries and source.is_symlink():
             (root / name).symlink_to(source.readlink())
         else:
+            if not (folder := (root / name).parent).exists():
+                folder.mkdir()
+                os.chown(folder, NOBODY, NOBODY)
             (root / name).mkdir() if source.is_dir() else (root / name).touch()
             linux.mount(source, root / name, flags=linux.MS_BIND | linux.MS_REC)
     os.chroot(root)

@@ -26,6 +26,7 @@ from testbed.instruments.quota import Quota
 from testbed.network.layout import Network
 from testbed.network.tunnel_clients import TunnelClients
 from testbed.scenario import Scenario
+from topologies import addresses
 from topologies.nodes import open_sockets as open_sockets
 
 _LOG_DELAY_S = 0.3
@@ -45,16 +46,15 @@ class Lab:
         self._keeps_qlog = "qlog" in trial.options.capture
         self.has_qlog = qlog_totals or self._keeps_qlog
         self.scenario = Scenario.of(trial.cell)
-        replay = self._content.replay
-        site_names = replay.addresses if replay and self.scenario.browser.needs_real_names else {}
-        self.network = Network(self.scenario, trial, self._content.addresses, site_names)
+        further_names = self._further_names()
+        self.network = Network(self.scenario, trial, self._content.addresses, further_names)
         _KEYS.touch()
         _KEYS.chmod(0o666)
         trial.packets = self._record
         names = {
             name: at for name, at in self.network.addresses.items() if not name.startswith("client")
         }
-        self.certificates = certificates.issue(SCRATCH / "certificates", {**site_names, **names})
+        self.certificates = certificates.issue(SCRATCH / "certificates", {**further_names, **names})
         self.root = SCRATCH / "www"
         self.root.mkdir()
         if files := self._content.files:
@@ -171,6 +171,14 @@ class Lab:
 
     def binary(self, program: Program) -> Path:
         return reachable(program, self.trial.options)
+
+    def _further_names(self) -> dict[str, str]:
+        """For /etc/hosts and the certificate, with their addresses."""
+        scenario, replay = self.scenario, self._content.replay
+        if replay and scenario.browser.needs_real_names:
+            return dict(replay.addresses)
+        names = scenario.client.server_names or scenario.origin.server_names
+        return dict.fromkeys(names, addresses.PROXY if scenario.proxy else addresses.ORIGIN)
 
     def _start_server(self, host: str) -> Process:
         server = self._adapters[host]

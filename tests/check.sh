@@ -18,13 +18,16 @@ step ruff format --check .
 step mypy --cache-dir "$cache"
 step lint-imports --no-cache
 step shellcheck setup.sh .ci/run tests/check.sh tests/guest/init \
-    cli/completion.bash quiclab/components/{,*/}*.sh quiclab/components/lock
+    cli/completion.bash hosts/interop/*.sh quiclab/components/{,*/}*.sh quiclab/components/lock
 step cppcheck --quiet --error-exitcode=1 --enable=warning,style,performance,portability \
     topologies/link/emulator
 step eslint --config hosts/browser/eslint.config.mjs hosts/browser benchmarks
-step rustfmt --check --edition 2021 hosts/clients/quiche_client/src/main.rs
-step cargo clippy --quiet --release --locked --target-dir "$CARGO_HOME/target" \
-    --manifest-path hosts/clients/quiche_client/Cargo.toml -- --deny warnings
+for crate in hosts/clients/quiche_client hosts/servers/file_servers; do
+    mapfile -t sources < <(find "$crate/src" -name '*.rs')
+    step rustfmt --check --edition 2021 "${sources[@]}"
+    step cargo clippy --quiet --release --locked --all-features --target-dir "$CARGO_HOME/target" \
+        --manifest-path "$crate/Cargo.toml" -- --deny warnings
+done
 if (($#)); then
     step pytest "$@"
     exit

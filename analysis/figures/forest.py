@@ -62,7 +62,9 @@ def _panel(axes: Axes, experiment: ExperimentResult, across: Across) -> None:
     axes.set(xscale="log", xlim=(low / margin, high * margin), ylim=(len(labels) - 0.4, -0.6))
     axes.set_yticks(range(len(labels)), labels)
     is_wide = high / low > 4
-    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)) if is_wide else MaxNLocator(6))
+    axes.xaxis.set_major_locator(
+        LogLocator(subs=(1, 2, 5)) if is_wide else MaxNLocator(6, steps=[1, 2, 5])
+    )
     axes.xaxis.set_minor_locator(NullLocator())
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     over, under = (each.factors["protocol"] for each in (typical.newer, typical.older))

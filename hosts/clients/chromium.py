@@ -23,5 +23,6 @@ class Chromium(Browser):
         reads_any_origin: bool = False,
     ) -> dict[str, Any]:
         flags = browser.flags(protocol, addresses, certificates, forced=forced)
-        flags += ["--disable-web-security"] * reads_any_origin
-        return {"flags": [*flags, "--autoplay-policy=no-user-gesture-required"]}
+        if reads_any_origin:  # as only our own scripts do, which may also play a video
+            flags += ["--disable-web-security", "--autoplay-policy=no-user-gesture-required"]
+        return {"flags": flags}

@@ -13,7 +13,7 @@ MAX_FLOWS = 12
 _SERVERS = SERVERS["nginx"], SERVERS["aioquic"], REVERSE_PROXY
 _WORDS = {
     **dict.fromkeys(("h1", "h2", "h3"), "protocol"),
-    **dict.fromkeys(("reno", "cubic", "bbr"), "cc"),
+    **dict.fromkeys(("reno", "cubic", "bbr", "bbr2"), "cc"),
     **dict.fromkeys(("download", "video"), "workload"),
 }
 
@@ -34,8 +34,13 @@ class Flow:
             return SERVERS[self.origin]
         return next(e for e in _SERVERS if self.protocol != "h3" or self.cc in e.quic_ccs(MATCHED))
 
+    @property
+    def tcp_cc(self) -> str:
+        """For its hosts' routes, which have one even if the flow is QUIC."""
+        return self.cc if self.protocol != "h3" else "cubic"
+
     def __str__(self) -> str:
-        words = [self.protocol, self.cc, *([self.origin] if self.origin else [])]
+        words = [self.protocol, *[self.cc] * (self.cc in _WORDS), *filter(None, [self.origin])]
         words += [f"{self.delay_ms:.10g}ms"] if self.delay_ms else []
         words += [f"@{self.start_s:.10g}s"] if self.start_s else []
         return ":".join(words + (["video"] if self.workload == "video" else []))
@@ -76,4 +81,6 @@ def _flow(text: str) -> Flow:
     if fields["protocol"] == "h3" and "origin" in fields:
         offered = SERVERS[str(fields["origin"])].quic_ccs(MATCHED)
         fields.setdefault("cc", "cubic" if "cubic" in offered else offered[0])
+    if fields["protocol"] != "h3" and fields.get("cc") == "bbr2":
+        raise ValueError("Linux's TCP has no bbr2")
     return Flow(**fields)  # type: ignore[arg-type]

@@ -170,7 +170,7 @@ class Network:
     def tcp_cc_towards(self, client_address: str) -> str:
         for number, flow in enumerate(self.scenario.flows, 1):
             if self.addresses[f"client{number}"] == client_address:
-                return flow.cc
+                return flow.tcp_cc
         return self.scenario.tcp_cc
 
     def move_client(self, outage_s: float) -> None:
@@ -248,7 +248,7 @@ class Network:
     def _tcp_cc(self, host: Host, far: Host) -> str:
         for number, flow in enumerate(self.scenario.flows, 1):
             if {host.name, far.name} == {f"client{number}", f"server{number}"}:
-                return flow.cc
+                return flow.tcp_cc
         return self.scenario.tcp_cc if self.client in (host, far) else self.scenario.stack.cc
 
     def _addresses_of(self, host: Host) -> list[str]:
