@@ -31,11 +31,11 @@ _JITTER = _SHORT | {"size": "4MB", "jitter-down": "3"}
 _MOVE = _SHORT | {"rate": "10", "size": "2MB", "move-after": "700KB", "client": "aioquic"}
 # gtlsclient is the client where none is named: its credit is large from the first packet.
 _CELLS: dict[str, tuple[str, dict[str, str]]] = {
-    "long": ("single_stream", {"rate": "50", "delay": "100", "loss": "0", "size": "4MB"}),
+    "long": ("single_stream", {"rate": "50", "delay": "80", "loss": "0", "size": "4MB"}),
     "lossy": ("single_stream", _SHORT | {"size": "10MB", "loss-down": "0.3"}),
     "in order": ("single_stream", _JITTER),
     "reordered": ("single_stream", _JITTER | {"jitter-reorders": "yes"}),
-    "streams": ("multi_stream", _SHORT | {"streams": "8", "size": str(_STREAM_BYTES)}),
+    "streams": ("multi_stream", _SHORT | {"streams": "8", "size": f"{_STREAM_BYTES}B"}),
     "shared": ("fairness", _SHORT | {"rate": "10", "queue": "40ms", "duration": "30"}),
     "move": ("migration", _MOVE | {"handover": "break"}),
     "rebind": ("migration", _MOVE | {"handover": "rebind"}),

@@ -45,9 +45,10 @@ EXPERIMENT = Experiment(
     ],
     figures=[
         Figure("time", "Time until the slowest stream ends", "points", y="time_s", x="loss_pct"),
+        Figure("blocking", "Whose loss does each stream wait for?", "blocking", "record.waits"),
         Figure(
             "streams",
-            "Each stream's delivery: where all lines pause together, one loss blocks them all",
+            "Each stream's delivery",
             "timeline",
             y="received",
             y_label="Received on each stream (KB)",
@@ -55,7 +56,7 @@ EXPERIMENT = Experiment(
             split=("client", "protocol"),
         ),
     ],
-    table=["first_stream_s", "median_stream_s", "connections"],
+    table=["first_stream_s", "median_stream_s", "blocked_s", "connections"],
     check=planning.check_download,
     programs=planning.download_programs,
     cost=planning.download_cost,

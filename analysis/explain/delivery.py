@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy
 
-from analysis.explain.reading.connection import Connection, Limit, Range
+from analysis.explain.reading.connection import Connection, Limit, Range, Response
 from analysis.explain.reading.quic import STREAM_SPAN
 from analysis.explain.spans import Indexes, Mask, Numbers, Spans, numbers
 from quiclab.record import Fate
@@ -180,14 +180,21 @@ class Delivery:
 
     def blocked(self) -> Spans:
         """When a stream's next bytes were at the client, behind a gap in another's."""
-        waits = []
         responses = self.connection.responses
-        for response in responses if self.connection.protocol == "h2" and responses[1:] else ():
-            ready = 0.0
+        return Spans.of(wait for each in responses for wait in self.behind_others(each))
+
+    def behind_others(self, response: Response) -> list[tuple[float, float]]:
+        waits, ready = [], 0.0
+        if self.connection.protocol == "h2" and self.connection.responses[1:]:
             for cells in (self.cells_of(*chunk) for chunk in response.chunks):
                 ready = max(ready, self.cell_arrived[cells].max(initial=0))
                 waits.append((ready, self.cell_readable[cells].max(initial=0)))
-        return Spans.of(waits)
+        return waits
+
+    def behind_itself(self, response: Response) -> Spans:
+        """When later bytes of this response were at the client, behind a gap in its own."""
+        arrived = numpy.concatenate([self.cell_arrived[self.cells_of(*e)] for e in response.chunks])
+        return Spans(arrived, numpy.maximum.accumulate(arrived)).merged()
 
 
 def _steps(limit: Limit) -> tuple[Numbers, Numbers]:

@@ -9,18 +9,20 @@ import numpy
 
 from analysis.explain.budget import COLUMN_OF, COLUMNS, Budget
 from analysis.explain.columns import Kind
+from analysis.explain.delivery import Delivery
 from analysis.explain.packed import Table, pack
 from analysis.explain.reading.quic import STREAM_SPAN
-from analysis.explain.spans import Mask, Numbers, Timeline, numbers
+from analysis.explain.spans import Mask, Numbers, Spans, Timeline, numbers
 
 _STEPS = {
-    **dict.fromkeys(("sent_s", "flight_s", "queue_s", "at_s"), 1e-4),
+    **dict.fromkeys(("sent_s", "flight_s", "queue_s", "at_s", "from_s", "until_s"), 1e-4),
     "round_trip_s": 1e-3,
     "in_flight_bytes": 1000,
     "credit_bytes": 1000,
 }
 _BINS = 400
 _STREAM_POINTS = 1500  # for all streams together
+_MOST_WAITS, _LEAST_WAIT_S = 3000, 0.002
 _FIRST_ROWS = 30_000  # more would not fit anyway
 
 
@@ -117,6 +119,21 @@ def pack_streams(budgets: Sequence[Budget]) -> list[dict[str, Any]]:
         rows.append(numpy.array(numpy.broadcast_arrays(number, response.stream, at_s, size)))
     names = "connection", "stream", "at_s", "readable_bytes"
     return pack(dict(zip(names, numpy.concatenate(rows, axis=1), strict=True)), _STEPS)
+
+
+def pack_waits(delivery: Delivery) -> list[dict[str, Any]]:
+    """When each response had bytes at the client that could not be read, and whose gap it was."""
+    rows = []
+    for number, response in enumerate(
+        each for each in delivery.connection.responses if each.chunks
+    ):
+        others = Spans.of(delivery.behind_others(response)).merged()
+        for is_own, waits in (True, delivery.behind_itself(response)), (False, others):
+            rows += [(number, is_own, *e) for e in zip(waits.starts, waits.ends, strict=True)]
+    rows = [row for row in rows if _LEAST_WAIT_S < row[3] - row[2] < math.inf]
+    rows = sorted(sorted(rows, key=lambda row: row[2])[:_MOST_WAITS])
+    names = "response", "is_own", "from_s", "until_s"
+    return pack(dict(zip(names, numbers(rows).reshape(-1, 4).T, strict=True)), _STEPS)
 
 
 def pack_band(timeline: Timeline) -> list[dict[str, Any]]:

@@ -12,7 +12,6 @@ from analysis.explain.reading.quic import STREAM_SPAN
 _ETHERNET_BYTES = 14
 _LEAST_ROUND_TRIP_S = 0.01  # below it, flights can't be told apart
 _LEAST_WINDOW_PACKETS = 12  # below it, one packet is too large a share of the window
-_NO_FLIGHT = {"ack", "ping"}  # congestion control holds back neither these nor probes of the MTU
 
 
 def traits(delivery: Delivery) -> dict[str, Any]:
@@ -44,9 +43,11 @@ def _body_began(delivery: Delivery) -> float | None:
 
 
 def _counted_bytes(packet: Packet) -> int:
+    """Against the congestion window, once the handshake is over."""
     if packet.is_tcp:
         return len(packet.payload) - (packet.payload[12] >> 4) * 4
-    return sum(e.size for e in packet.parts if any(f[0] not in _NO_FLIGHT for f in e.frames))
+    counted = (e for e in packet.parts if any(frame[0] != "ack" for frame in e.frames))
+    return sum(each.size for each in counted if each.kind == "1RTT")
 
 
 def _first_flights(delivery: Delivery, began: float) -> dict[str, Any]:
@@ -59,7 +60,9 @@ def _first_flights(delivery: Delivery, began: float) -> dict[str, Any]:
     own = [each for each in own if each.sent < began + trip_s and _counted_bytes(each)]
     if not own or min(last_s, lost_s) < began + trip_s:
         return {}
-    sizes = [_counted_bytes(each) for each in own if each.sent < own[0].sent + 0.95 * trip_s]
+    # What follows the flight's last data, such as a probe of the MTU, did not hold that back.
+    until = delivery.sent[delivery.sent < own[0].sent + 0.95 * trip_s].max(initial=own[0].sent)
+    sizes = [_counted_bytes(each) for each in own if each.sent <= until]
     # TCP's window counts segments, however small. QUIC's counts bytes.
     full = numpy.median([size for size in sizes if size > 0.8 * max(sizes)])
     packets = len(sizes) if connection.transport == "tcp" else round(sum(sizes) / full, 1)

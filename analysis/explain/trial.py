@@ -112,6 +112,8 @@ class _Explanation:
             facts["traits"] = traits(longest.delivery)
             outcome.attachments["record.budget"] = tables.pack_band(timeline)
             outcome.attachments["record.streams"] = tables.pack_streams(own)
+            if self._is_download and longest.delivery.connection.responses[1:]:
+                outcome.attachments["record.waits"] = tables.pack_waits(longest.delivery)
             if not self._is_ok:
                 facts["ending"] = describe_end(
                     own[-1] if self._is_download else longest, self._end_s

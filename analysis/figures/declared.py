@@ -13,6 +13,7 @@ from matplotlib.patches import Rectangle
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from analysis.figures import pages, shares
+from analysis.figures.blocking import blocking
 from analysis.figures.drawing import Drawing, Style, by_label, set_theme, styles
 from analysis.figures.ratio_map import ratio_map
 from analysis.labels import describe, distinguishing, format_value, name_of
@@ -29,6 +30,7 @@ _MOST_DOTS = 100  # for each cell
 _OTHER_KINDS = {
     "filmstrip": pages.filmstrip,
     "waterfall": pages.waterfall,
+    "blocking": blocking,
     "shares": shares.shares,
     "stacked": shares.stacked,
 }

@@ -32,8 +32,9 @@ def seconds(value: float) -> str:
 
 
 def only_sender(experiment: ExperimentResult) -> str:
-    """As in " with nginx", if no other server sent."""
-    first, *others = {cell.sender for cell in experiment.measured} or {None}
+    """As in " with nginx", if no other server sent but as its stand-in."""
+    stand_ins = {each.older for each in protocol_pairs(experiment) if each.has_stand_in}
+    first, *others = {e.sender for e in experiment.measured if e not in stand_ins} or {None}
     return f" with {first}" if first and not others else ""
 
 

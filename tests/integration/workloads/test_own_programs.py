@@ -16,15 +16,24 @@ http {
 }"""
 # As the runner's images do it: a script that reads the environment and calls the program.
 ENDPOINT = f"""#!/bin/sh
+set -eu
 /setup.sh && [ "$TESTCASE" = http3 ] || exit 127
+touch "$QLOGDIR/$ROLE.qlog" "$SSLKEYLOGFILE" session.bin
 if [ "$ROLE" = client ]; then
-    exec {CURL} -s --http3-only --cacert /certs/ca.pem --output-dir /downloads -O $REQUESTS
+    wait-for-it.sh sim:57832 -s -t 10
+    url=https://server4:443/$(basename $REQUESTS)
+    exec /wait-for-it.sh sim:57832 -- ./client --output-dir /downloads -O $url
 fi
 echo 'daemon off; master_process off; pid pid; events {{}} http {{ access_log off;
     server {{ listen 443 quic; root /www;
     ssl_certificate /certs/cert.pem; ssl_certificate_key /certs/priv.key; }} }}' >/logs/conf
 exec {NGINX} -e stderr -p /logs -c /logs/conf
 """
+
+
+def script(path, text):
+    path.write_text(text)
+    path.chmod(0o755)
 
 
 def sweep(folder, text):
@@ -44,8 +53,10 @@ def test_a_declared_client_is_verified_and_the_report_names_the_buffer(tmp_path)
 
 
 def test_interop_endpoints_and_other_binaries_get_the_same_checks(tmp_path):
-    (tmp_path / "run_endpoint.sh").write_text(ENDPOINT)
-    (tmp_path / "run_endpoint.sh").chmod(0o755)
+    script(tmp_path / "run_endpoint.sh", ENDPOINT)
+    script(
+        tmp_path / "client", f'#!/bin/sh\nexec {CURL} -s --http3-only --cacert /certs/ca.pem "$@"'
+    )
     trials = sweep(
         tmp_path,
         f"""
@@ -61,6 +72,16 @@ def test_interop_endpoints_and_other_binaries_get_the_same_checks(tmp_path):
     )
     refusals = ["the origin answered 206, not 200", "the body has 10 bytes, not 50000"]
     assert list(trials.reason) == ["", "", "", "", *refusals]
+
+
+def test_an_endpoint_that_declines_is_unsupported_even_by_a_name_that_we_took_later(tmp_path):
+    script(tmp_path / "run_endpoint.sh", "#!/bin/sh\nexit 127")
+    text = 'server.quinn.interop = "run_endpoint.sh"\n[[sweep]]\nserver = "quinn"\nprotocol = "h3"'
+    trials = sweep(tmp_path, f"{text}\n{SMALL}")
+    assert (*trials.status, *trials.reason) == (
+        "unsupported",
+        "the origin declined with status 127",
+    )
 
 
 def test_a_whole_configuration_is_served_and_checked(tmp_path):

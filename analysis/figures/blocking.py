@@ -1,0 +1,78 @@
+"""Head-of-line blocking: when each stream had bytes at the client that it could not read."""
+
+import math
+import textwrap
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure as Canvas
+from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
+
+from analysis.explain.packed import Table, unpack
+from analysis.figures.drawing import COLOURS, Drawing
+from analysis.labels import describe
+from analysis.results import ExperimentResult
+from quiclab.engine.store import Store
+from quiclab.experiment import Figure
+
+_MOST_PANELS = 12
+_KINDS = {
+    True: ("waiting for a lost packet of its own", COLOURS[9]),
+    False: ("blocked by another stream's lost packet", COLOURS[3]),
+}
+_UNDER_WAY = "0.88"
+
+
+def blocking(store: Store, experiment: ExperimentResult, figure: Figure) -> Drawing | None:
+    others = [each for each in experiment.columns if each != "protocol"]
+    typical = [
+        (cell, trial)
+        for cell in experiment.measured
+        if (trial := cell.typical(experiment.metric)) and trial.metrics.get("lost_packets")
+    ]
+    typical.sort(key=lambda each: describe(each[0].factors, others))  # so that pairs share a row
+    shown = [
+        (cell, trial, unpack(packed))
+        for cell, trial in typical[:_MOST_PANELS]
+        if (packed := store.attachment(trial.trial, figure.y))
+    ]
+    if not shown:
+        return None
+    wide = min(len(shown), 2)
+    down = math.ceil(len(shown) / wide)
+    canvas = Canvas((max(7, 5.5 * wide), 3.2 * down + 0.5), layout="constrained")
+    grid = canvas.subplots(down, wide, squeeze=False, sharex="row")
+    for axes, (cell, trial, waits) in zip(grid.flat, shown, strict=False):
+        title = f"{cell.factors['protocol']} from {cell.sender}"
+        where = describe(cell.factors, [each for each in others if each != "server"])
+        axes.set_title(
+            textwrap.fill(", ".join(filter(None, [title, where])), 56), fontsize="medium"
+        )
+        _panel(axes, waits, unpack(store.attachment(trial.trial, "record.streams")))
+    for axes in grid.flat[len(shown) :]:
+        axes.remove()
+    kinds = [("under way", _UNDER_WAY), *_KINDS.values()]
+    handles = [Patch(color=colour, label=label) for label, colour in kinds]
+    canvas.legend(handles=handles, loc="outside upper center", ncols=wide + 1, frameon=False)
+    caption = (
+        "Each bar is a file in the median trial. It is coloured while some of its bytes have "
+        "arrived but can't be read yet."
+    )
+    if len(typical) > _MOST_PANELS:
+        caption += f" These are the first {_MOST_PANELS} of {len(typical)} cells."
+    return Drawing(figure, canvas, caption)
+
+
+def _panel(axes: Axes, waits: Table, streams: Table) -> None:
+    for row, stream in enumerate(dict.fromkeys(streams["stream"]), 1):
+        moments = streams["at_s"][streams["stream"] == stream]
+        axes.barh(row, moments.max() - moments.min(), left=moments.min(), color=_UNDER_WAY, lw=0)
+    for is_own, (_, colour) in _KINDS.items():
+        own = waits["is_own"] == is_own
+        start, end = waits["from_s"][own], waits["until_s"][own]
+        axes.barh(waits["response"][own] + 1, end - start, left=start, color=colour, lw=0)
+    axes.set(xlabel="Time since the first packet (s)", ylabel="Stream")
+    axes.yaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5]))
+    axes.margins(y=0.02)
+    axes.invert_yaxis()
+    axes.grid(visible=False)

@@ -1,0 +1,104 @@
+"""A gap is the protocol's only if independent servers agree on it."""
+
+import pytest
+
+from analysis.report.caveats import caveats
+from analysis.report.findings import findings
+from analysis.report.implementations import verdicts
+from analysis.results import load
+from campaigns import claims
+from campaigns.catalogue import find
+from hosts.servers import SERVERS
+from quiclab.engine.store import Store
+from quiclab.plan import Request, make_plan
+from quiclab.trial import Options, Status
+from testbed.scenario import Scenario
+
+CELL = {"size": "1MB", "loss": "0"}
+
+
+def stored(folder, requests, h3_times, spread=0.001):
+    """TCP takes 1 s, and each server's h3 its time; None fails."""
+    plan = make_plan(requests, Options())
+    with Store(folder, create=True) as store:
+        store.begin({}, {}, plan)
+        for planned in (each for each in plan if not each.unsupported):
+            cell = planned.cell
+            time_s = h3_times[cell["server"]] if cell["protocol"] == "h3" else 1
+            for run in range(1, planned.runs + 1):
+                trial = planned.trial(run, Options())
+                trial.note(quirks=Scenario.of(cell).quirks)
+                if time_s is None:
+                    trial.outcome.status = Status.FAILED
+                else:
+                    trial.record(time_s=time_s * (1 + spread * (run - 3)))
+                store.add([(planned.id, trial, 1)])
+        return load(store)
+
+
+def compared(folder, h3_times, spread=0.001, **flags):
+    values = CELL | {"server": ",".join(h3_times)} | flags
+    request = Request(find("single_stream"), values=values, runs=5)
+    return stored(folder, [request], h3_times, spread).experiments[0]
+
+
+@pytest.mark.parametrize(
+    ("h3_times", "spread", "words"),
+    [
+        ({"nginx": 0.88, "quinn": 0.81}, 0.001, "HTTP/3 itself: faster on 2 of 2, by 12 to 19 %"),
+        ({"nginx": 1.1, "caddy": 1.3}, 0.001, "HTTP/3 itself: slower on 2 of 2, by 10 to 30 %"),
+        ({"nginx": 1.005, "caddy": 0.995}, 0.001, "HTTP/3 itself: within 2 % on 2 of 2"),
+        (
+            {"nginx": 3.7, "caddy": 0.9, "quiche": 0.6},
+            0.001,
+            "depends on the implementation: from 0.60 (quiche) to 3.70 (nginx)",
+        ),
+        ({"nginx": 1.1, "caddy": 0.9}, 0.2, "unclear: from 0.90 (caddy) to 1.10 (nginx)"),
+        ({"nginx": 0.8, "caddy": 0.8, "quinn": None}, 0.001, "2 of 3, slower on 0, no result from"),
+    ],
+)
+def test_the_verdict(tmp_path, h3_times, spread, words):
+    (verdict,) = verdicts(compared(tmp_path, h3_times, spread))
+    assert words in verdict
+    assert ("itself" in verdict) == ("itself" in words)
+
+
+@pytest.mark.parametrize("flags", [{"stack": "shipped"}, {"topology": "proxy"}])
+def test_unlike_sides_or_one_sender_say_nothing_of_the_protocol(tmp_path, flags):
+    (verdict,) = verdicts(compared(tmp_path, {"nginx": 0.8, "caddy": 0.8}, **flags))
+    assert "HTTP/3 as set up here: faster on 2 of 2" in verdict
+
+
+def test_a_lone_server_is_named_and_so_is_its_stand_in(tmp_path):
+    experiment = compared(tmp_path, {"quinn": 0.5})
+    assert all("quinn" in each for each in findings(experiment))
+    assert "(quinn) is compared with nginx's" in " ".join(caveats(experiment))
+
+
+@pytest.mark.parametrize(
+    ("name", "flags", "h3"),
+    [
+        ("single_stream", {}, set(SERVERS)),
+        ("single_stream", {"cc": "bbr"}, {"envoy", "ngtcp2", "quiche", "quinn"}),
+        ("page_load", {}, {"nginx", "caddy", "envoy", "haproxy"}),
+    ],
+)
+def test_all_is_each_server_that_can_do_the_cell(name, flags, h3):
+    plan = make_plan([Request(find(name), values={"server": "all", **flags})], Options())
+    assert not any(each.unsupported for each in plan)
+    assert {each.cell["server"] for each in plan if each.cell["protocol"] == "h3"} == h3
+
+
+@pytest.mark.parametrize(
+    ("h3_times", "words"),
+    [
+        ({"nginx": 0.8, "quinn": 0.7}, "holds: true with 2 of 2, false with 0; from 0.70 (quinn)"),
+        ({"nginx": 1, "quinn": 0.7}, "depends: true with 1 of 2, false with 1"),
+        ({"nginx": 1, "quinn": 1.2}, "does not hold: true with 0 of 2, false with 2"),
+        ({"nginx": 0.8, "quinn": None}, "unclear: true with 1 of 2, false with 0"),
+    ],
+)
+def test_a_claim_is_tried_with_each_server(tmp_path, h3_times, words):
+    parts = claims.parts("Y1", quick=True, runs=5, servers=list(h3_times), stacks=["matched"])
+    (row,) = claims.table(parts, stored(tmp_path, claims.requests_of(parts), h3_times)).rows
+    assert row[-1].startswith(words)
