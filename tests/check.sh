@@ -36,7 +36,7 @@ fi
 # The guest keeps one core busy for minutes. Tests of what programs do can share the machine with
 # it, but those that judge times or the CPU's shares wait until it has gone.
 guest=tests/integration/engine/test_guest.py
-sharing=(tests/integration/workloads/test_{downloads,own_programs,pages,video}.py)
+sharing=(tests/integration/workloads/test_{downloads,implementations,own_programs,pages,video}.py)
 nice -n 19 pytest "$guest" >"$cache/guest.log" 2>&1 &
 status=0
 step pytest tests/unit "${sharing[@]}" || status=$?

@@ -17,7 +17,7 @@ _LEAST_WINDOW_PACKETS = 12  # below it, one packet is too large a share of the w
 def traits(delivery: Delivery) -> dict[str, Any]:
     """Those that this connection shows."""
     connection = delivery.connection
-    arrived = (len(each.frame) for each in connection.data if not each.is_dropped)
+    arrived = sorted(len(e.frame) - _ETHERNET_BYTES for e in connection.data if not e.is_dropped)
     found: dict[str, Any] = {
         "key_exchange": connection.key_exchange,
         "offered_credit_bytes": connection.offered_credit,
@@ -26,8 +26,8 @@ def traits(delivery: Delivery) -> dict[str, Any]:
     if (began := _body_began(delivery)) is not None:
         found |= _first_flights(delivery, began)
         found["slow_downs"] = _slow_downs(delivery, began) or None
-    if delivery.new_bytes.sum() > 10_000:
-        found["packet_bytes"] = max(arrived, default=_ETHERNET_BYTES) - _ETHERNET_BYTES
+    if arrived and delivery.new_bytes.sum() > 10_000:
+        found["packet_bytes"], found["usual_packet_bytes"] = arrived[-1], _weighted_median(arrived)
         found["most_in_flight_bytes"] = int(delivery.in_flight.max())
     return {name: value for name, value in found.items() if value is not None}
 
@@ -114,6 +114,10 @@ def _turn_bytes(delivery: Delivery) -> int | None:
         sum(end - start for start, end, _ in turn)
         for _, turn in itertools.groupby(chunks, key=lambda chunk: chunk[2])
     )
-    # By bytes, so that turns with nothing but headers don't count.
-    reached = numpy.cumsum(turns)
-    return int(turns[reached.searchsorted(reached[-1] / 2)]) if turns else None
+    return _weighted_median(turns) if turns else None
+
+
+def _weighted_median(sizes: list[int]) -> int:
+    """Of sorted sizes, by their bytes, so that those with nothing but headers don't count."""
+    reached = numpy.cumsum(sizes)
+    return int(sizes[reached.searchsorted(reached[-1] / 2)])

@@ -15,7 +15,7 @@ LEAST_SLOW_DOWNS = 5  # for their median to be worth giving
 _PROTOCOLS = {"h1": "HTTP/1.1", "h2": "HTTP/2", "h3": "HTTP/3"}
 # Each trait's words, the ratio from which two values count as different, and how they are shown.
 _TRAITS: dict[str, tuple[str, float, Callable[[Any], str]]] = {
-    "packet_bytes": ("packets", 1.02, lambda size: f"{size} B"),
+    "usual_packet_bytes": ("packets", 1.02, lambda size: f"{size} B"),
     "initial_window_bytes": ("first flight", 1.2, lambda size: f"{size / 1000:.0f} KB"),
     "slow_downs": ("window after a loss", 1.12, lambda share: f"{100 * share:.0f} %"),
 }

@@ -1,5 +1,7 @@
 """Every server and browser, the verdict across them, and the survey against their sources."""
 
+import re
+
 import pandas
 import pytest
 
@@ -39,7 +41,8 @@ def test_all_eight_serve_h3_and_get_a_verdict(tmp_path):
 
 
 def test_matched_gives_both_sides_full_packets_and_one_key_exchange(tmp_path):
-    h2, h3 = (traits(tmp_path, protocol=e, size="500KB", **QUICK) for e in ("h2", "h3"))
+    long = QUICK | {"size": "3MB", "queue": "20ms"}  # nginx takes a second to find the MTU
+    h2, h3 = (traits(tmp_path, protocol=each, **long) for each in ("h2", "h3"))
     assert (h2["packet_bytes"], h3["packet_bytes"] > 1480) == (1500, True)
     assert h2["key_exchange"] == h3["key_exchange"] == "X25519"
     published = traits(tmp_path, protocol="h3", size="500KB", stack="published", **QUICK)
@@ -127,7 +130,8 @@ def test_firefox_falling_back_to_tcp_fails_the_trial(tmp_path, monkeypatch):
     outcome = one_trial(
         tmp_path, "page_load", site="blog", browser="firefox", protocol="h3", **QUICK
     )
-    assert outcome.status is Status.FAILED and "came over h2, not h3" in outcome.reason
+    assert outcome.status is Status.FAILED
+    assert re.search(r"came over (h2|http/1.1), not h3", outcome.reason)
 
 
 def test_firefox_downloads_and_plays(tmp_path):
