@@ -159,7 +159,7 @@ case ${1:-} in
 paths) for name in $(components); do printf '%s\t%s\n' "$name" "$(folder "$name")"; done ;;
 "") install_components "${DEFAULT[@]}" ;;
 all)
-    mapfile -t names < <(components | grep -vxE 'checks|guest')
+    mapfile -t names < <(components | grep -vxE 'checks|guest|kernel')
     install_components "${names[@]}"
     ;;
 test)

@@ -14,20 +14,25 @@ from quiclab.experiment import CLOSING_COLUMNS, FIXED_COLUMNS
 if TYPE_CHECKING:
     import pandas
 
+_CLOCK = "clock"  # a user's experiment may have a column of its own by this name
+
 
 def columns(store: Store) -> list[str]:
     described = store.experiments().values()
     named = [name for kind in ("factors", "metrics") for each in described for name in each[kind]]
-    return list(dict.fromkeys([*FIXED_COLUMNS, *named, *CLOSING_COLUMNS]))
+    return list(dict.fromkeys([*FIXED_COLUMNS, *named, *CLOSING_COLUMNS, _CLOCK]))
 
 
 def rows(store: Store) -> Iterator[dict[str, Any]]:
     """One cell's trials at a time, so that a long run needs no more memory than a short one."""
-    names = columns(store)
+    names, clock = columns(store), store.clock()
+    described = store.experiments().items()
+    has_own = {name for name, each in described if _CLOCK in each["factors"] | each["metrics"]}
     for cell in store.cells():
         for trial in read_trials(store, cell):
             known = {name: getattr(trial, name, None) for name in FIXED_COLUMNS + CLOSING_COLUMNS}
             known |= {"experiment": cell.experiment, "status": str(trial.status)}
+            known[_CLOCK] = None if cell.experiment in has_own else clock
             known |= cell.factors | trial.metrics
             yield {name: known.get(name) for name in names}
 

@@ -86,6 +86,7 @@ class ExperimentResult:
     notes: list[str] = field(default_factory=list)  # on its replayed sites
     cpu_bound: int = 0  # ok trials in which one thread filled a core
     unchecked: int = 0  # ok trials that the lab neither checked nor audited
+    clock: str = "real"
 
     @property
     def metric(self) -> str:
@@ -135,7 +136,9 @@ class Results:
         cells = [cell for experiment in self.experiments for cell in experiment.cells]
         counts = Counter(trial.status for cell in cells for trial in cell.trials)
         parts = [f"{counts[status]:,} {status}" for status in Status if counts[status]]
-        text = counted(counts.total(), "trial") + (f": {', '.join(parts)}." if parts else ".")
+        text = counted(counts.total(), "trial")
+        text += " on the virtual clock" * any(each.clock == "virtual" for each in self.experiments)
+        text += f": {', '.join(parts)}." if parts else "."
         if self.discarded:
             text += f" Tries that the lab disturbed, and repeated: {len(self.discarded):,}."
         missing = sum(
@@ -168,6 +171,7 @@ def load(store: Store) -> Results:
             description,
             cpu_bound=store.count_cpu_bound(name),
             unchecked=store.count_unchecked(name),
+            clock=store.clock(),
         )
         for name, description in store.experiments().items()
     }

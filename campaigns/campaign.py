@@ -1,6 +1,7 @@
 """A plan from start to finish: install what it needs, fill its folder, write its report."""
 
 import datetime
+import functools
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -11,15 +12,18 @@ from typing import Any
 from analysis.export import write_trials_csv
 from analysis.results import Results, load
 from analysis.stats.medians import is_precise
+from campaigns.catalogue import source_of
 from campaigns.preparation import get_ready, programs_of
 from campaigns.settings import RunSettings
+from campaigns.virtual.estimates import estimates_s
+from campaigns.virtual.pool import pool_for
 from quiclab.engine import folder, provenance
-from quiclab.engine.admission import estimate_s
 from quiclab.engine.lane import require_root
 from quiclab.engine.scheduler import Observer, Scheduler
 from quiclab.engine.store import Store, StoredTrial
 from quiclab.errors import LabError
 from quiclab.plan import PlannedCell, Request, cells_of, make_plan, warn_of_idle_flags
+from quiclab.trial import Options
 from testbed.machine import check_named_programs, choose_link
 
 
@@ -36,10 +40,20 @@ class Campaign:
         self.settings, self._requests = settings, requests
         self.plan = list(plan) or make_plan(requests, settings.options)
         self.supported = [planned for planned in self.plan if not planned.unsupported]
-        check_named_programs(settings.options, programs_of(self.supported))
-        self.options = choose_link(settings.options, (each.cell for each in self.supported))
+        if settings.options.programs:
+            check_named_programs(settings.options, programs_of(self.supported))
+        if settings.options.link == "netem":
+            choose_link(settings.options, (each.cell for each in self.supported))
+        if settings.options.is_virtual:
+            for planned in {each.experiment.name: each for each in self.supported}.values():
+                source_of(planned.experiment, "--clock virtual")
         stamp = datetime.datetime.now().strftime("%Y%m%d-%H%M%S")
         self.out = settings.out or Path("results", f"{name}-{stamp}")
+
+    @functools.cached_property
+    def options(self) -> Options:
+        """With the back end that its cells need."""
+        return choose_link(self.settings.options, (each.cell for each in self.supported))
 
     def warn_of_idle_flags(self) -> None:
         # A key at the top of a sweep file is in every request, and needs only one that uses it.
@@ -59,18 +73,25 @@ class Campaign:
         return grouped
 
     def estimate_s(self) -> float:
-        costs = ((each.experiment.cost(each.cell), each.runs) for each in self.supported)
-        return estimate_s(costs, self.settings.jobs)
+        return self.estimates_s[self.settings.options.clock]
+
+    @functools.cached_property
+    def estimates_s(self) -> dict[str, float]:
+        """By clock, for each that can run all that this plan would."""
+        return estimates_s(self.supported, self.settings.jobs, self.settings.options.clock)
 
     def measure(self, command: str, observer: Observer, *, may_install: bool = True) -> None:
         if self.settings.cluster:
             self._measure_elsewhere(command, observer, may_install)
             return
-        require_root()
+        if not self.options.is_virtual:
+            require_root()
         folder.require_usable(self.out)
         options, settings = get_ready(self.supported, self.options, may_install)
         with self._store() as store, self._filling(store, settings, command):
-            Scheduler(store, options, self.settings.jobs, _stop_rule, observer).run(self.plan)
+            jobs = self.settings.jobs
+            pool = pool_for(self.supported, jobs, options, store.folder)
+            Scheduler(store, options, jobs, _stop_rule, observer, pool).run(self.plan)
 
     def _measure_elsewhere(self, command: str, observer: Observer, may_install: bool) -> None:
         from campaigns.cluster.coordinator import ClusterScheduler, connect

@@ -19,14 +19,29 @@ def find(name: str, base: Path = Path()) -> Experiment:
         word = name.strip().lower().replace("-", "_")
         if word not in NAMES:
             raise BadInput(f"no experiment is called {name}; {suggest(word, NAMES)}")
-        experiment: Experiment = importlib.import_module(f"experiments.{word}").EXPERIMENT
-        return explained(experiment)
+        return explained(_ours(word))
     path = (base / name).resolve()
     if not path.is_file():
         raise BadInput(f"{base / name}: no such file")
     if path.parent == components.ROOT / "experiments" and path.stem in NAMES:
         return find(path.stem)
     return explained(_load(path))
+
+
+def source_of(experiment: Experiment, flag: str) -> str:
+    """What another process gives `find` to get the same experiment."""
+    if experiment.source:
+        return experiment.source
+    if experiment.name in NAMES and experiment.trial is _ours(experiment.name).trial:
+        return experiment.name
+    raise BadInput(
+        f"{flag}: trials run elsewhere, and need the experiment {experiment.name} as a file"
+    )
+
+
+def _ours(name: str) -> Experiment:
+    experiment: Experiment = importlib.import_module(f"experiments.{name}").EXPERIMENT
+    return experiment
 
 
 def _load(path: Path) -> Experiment:

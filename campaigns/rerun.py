@@ -25,7 +25,7 @@ def campaign_of(folder: Path, trial: str, texts: Mapping[str, str]) -> Campaign:
         stored, made = store.settings(), store.invocation_of(trial).get("made_with", {})
     declarations = tuple(map(_declaration, made.get("declared", ())))
     declared.register(declarations)
-    flags = {name: str(stored[f"--{name}"]) for name in ("seed", "timeout", "link")}
+    flags = {name: str(stored[f"--{name}"]) for name in ("seed", "timeout", "link", "clock")}
     chosen = settings.run_settings({**flags, "capture": "pcap,qlog", **texts}, declarations)
     assert chosen.out
     if chosen.out.resolve() == folder.resolve():
@@ -66,7 +66,7 @@ def warn_of_changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> None
                 f"quiclab: warning: {name} was {before[name]} and is now {after[name]}",
                 file=sys.stderr,
             )
-    if after.get("--link") == "netem":
+    if after.get("--link") == "netem" and after["--clock"] == "real":
         print(
             "quiclab: warning: netem's losses follow no seed, so they are others", file=sys.stderr
         )

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from quiclab.engine.admission import MAX_LANES
 from quiclab.errors import BadInput
 from quiclab.experiment import Experiment, parse_flag
 from quiclab.plan import MAX_TRIALS, Request
-from quiclab.trial import Options
+from quiclab.trial import CLOCKS, Options
 from quiclab.units import as_text as as_text
 
 
@@ -94,6 +94,11 @@ PER_RUN = {
     "link": Setting(
         units.choice(("auto", "netem", "userspace")), "auto|netem|userspace", "link back end (auto)"
     ),
+    "clock": Setting(
+        units.choice(CLOCKS),
+        "real|virtual",
+        "on the virtual one, waiting takes no time and neither does computing (real)",
+    ),
     "capture": Setting(
         _captures, "pcap,qlog", "keep each trial's packets; both if you name none", "pcap,qlog"
     ),
@@ -107,7 +112,15 @@ PER_RUN = {
     "tls": Setting(_path, "DIR", "the cluster's certificates"),
 }
 
+# A user's experiment may have a factor of such a name, which then keeps its flag.
+_YIELDING = {"clock"}
 RESERVED = {*PER_EXPERIMENT, *PER_RUN, "dry-run", "no-setup", "help", "experiment", "exclude"}
+RESERVED -= _YIELDING
+
+
+def per_run(experiments: Iterable[Experiment] = ()) -> dict[str, Setting]:
+    taken = _YIELDING & {factor.name for each in experiments for factor in each.factors}
+    return {name: setting for name, setting in PER_RUN.items() if name not in taken}
 
 
 @dataclass(frozen=True)
@@ -125,8 +138,12 @@ def _parse(table: Mapping[str, Setting], texts: Mapping[str, str]) -> dict[str, 
     }
 
 
-def run_settings(texts: Mapping[str, str], declared: tuple[Declaration, ...] = ()) -> RunSettings:
-    given = _parse(PER_RUN, texts)
+def run_settings(
+    texts: Mapping[str, str],
+    declared: tuple[Declaration, ...] = (),
+    experiments: Iterable[Experiment] = (),
+) -> RunSettings:
+    given = _parse(per_run(experiments), texts)
     out, jobs = given.pop("out", None), given.pop("jobs", None)
     address, tls = given.pop("cluster", None), given.pop("tls", None)
     if (tls and not address) or (address and jobs):
@@ -147,6 +164,7 @@ def request(
         if factor.name in RESERVED:
             raise BadInput(f"{experiment.name} has a factor called {factor.name}, as a setting is")
     given = _parse(PER_EXPERIMENT, texts)
-    values = {name: text for name, text in texts.items() if name not in PER_RUN | PER_EXPERIMENT}
+    known = per_run([experiment]) | PER_EXPERIMENT
+    values = {name: text for name, text in texts.items() if name not in known}
     preset = given.get("preset", "demo")
     return Request(experiment, preset, values, given.get("runs"), given.get("precision"), exclude)

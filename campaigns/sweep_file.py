@@ -118,7 +118,7 @@ def read(path: Path, overrides: Mapping[str, str]) -> tuple[list[Request], setti
         texts = common.texts(experiment) | sweep.texts(experiment) | dict(overrides)
         requests.append(settings.request(experiment, texts, exclude))
     return requests, settings.run_settings(
-        common.texts(experiments[0]) | dict(overrides), declarations
+        common.texts(experiments[0]) | dict(overrides), declarations, experiments
     )
 
 

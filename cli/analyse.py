@@ -66,6 +66,12 @@ def compare(arguments: Sequence[str]) -> int:
     limit = parsed.fail_if_slower
     limit_pct = None if limit is None else parse_flag("fail-if-slower", limit, units.percent)
     with Store(parsed.first) as first, Store(parsed.second) as second:
+        if first.clock() != second.clock():
+            raise BadInput(
+                f"{parsed.first} is on the {first.clock()} clock and {parsed.second} on the "
+                f"{second.clock()} one, which can't be compared; `quiclab calibrate --clock "
+                "virtual` tells how far the clocks agree"
+            )
         found = changes.compare(load(first), load(second))
         was, now = first.settings(), second.settings()
     if not found.compared:

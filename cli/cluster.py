@@ -8,7 +8,6 @@ from campaigns import settings
 from campaigns.cluster import load_dask, nodes
 from campaigns.cluster.access import FILES, PORT, Access, make_certificates
 from cli.flags import Parser
-from quiclab.engine.lane import require_root
 
 
 def certificates(arguments: Sequence[str]) -> int:
@@ -42,7 +41,6 @@ def worker(arguments: Sequence[str]) -> int:
     parser.add_settings({"jobs": settings.PER_RUN["jobs"]})
     parsed, texts = parser.read(arguments)
     access, jobs = Access.of(parsed.address, parsed.tls), settings.run_settings(texts).jobs
-    require_root()
     load_dask(may_install=not parsed.no_setup)
     nodes.serve_worker(access, parsed.name, jobs)
     return 0

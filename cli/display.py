@@ -1,5 +1,6 @@
 """Plans and results for the terminal."""
 
+import operator
 import sys
 from collections import Counter
 from collections.abc import Iterable
@@ -23,14 +24,15 @@ if TYPE_CHECKING:
 
 _MOST_ROWS = 40
 _MOST_VALUES = 20
+_MUCH_QUICKER, _WORTH_SAVING_S = 3, 60
 
 
 def show_plan(campaign: "Campaign") -> None:
     for name, cells in campaign.by_experiment().items():
-        runs = sum(each.runs for each in cells)
+        runs, rows = sum(each.runs for each in cells), [each.values for each in cells]
         print(f"{name}: {units.counted(len(cells), 'cell')}, {units.counted(runs, 'trial')}")
         for index, factor in enumerate(cells[0].experiment.factors):
-            values = dict.fromkeys(each.values[index] for each in cells)
+            values = dict.fromkeys(map(operator.itemgetter(index), rows))
             shown = [format_value(factor.column, value) for value in values if value is not None]
             if shown:
                 more = (
@@ -44,6 +46,19 @@ def show_plan(campaign: "Campaign") -> None:
     at_most = "at most " if any(each.precision_pct for each in campaign.supported) else ""
     duration = units.format_duration(campaign.estimate_s())
     print(f"{at_most}{trials} to run, in roughly {duration} on {admission.cores()} cores")
+    for clock, time_s in campaign.estimates_s.items():
+        if clock != campaign.settings.options.clock:
+            print(f"with --clock {clock}, roughly {units.format_duration(time_s)}")
+
+
+def show_quicker_clock(campaign: "Campaign") -> None:
+    clock, quickest_s = min(campaign.estimates_s.items(), key=lambda each: each[1])
+    if campaign.estimate_s() > max(_MUCH_QUICKER * quickest_s, quickest_s + _WORTH_SAVING_S):
+        times = map(units.format_duration, (quickest_s, campaign.estimate_s()))
+        print(
+            "quiclab: --clock {} would take roughly {} instead of {}".format(clock, *times),
+            file=sys.stderr,
+        )
 
 
 def _console() -> Console:

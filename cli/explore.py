@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Callable, Mapping, Sequence
 
 from campaigns import settings
-from campaigns.explaining import read_record
+from campaigns.explaining import Reading
 from cli.flags import Parser
 from quiclab.engine import folder
 from quiclab.engine.lane import KEPT, end_processes, in_lane, require_root
@@ -81,7 +81,7 @@ def _in_lab(texts: Mapping[str, str], no_setup: bool, work: Callable[[Trial], in
         finally:
             if chosen.out:
                 end_processes()
-                read_record(trial)
+                Reading()(trial)
                 folder.keep_files(KEPT, chosen.out)
 
     return in_lane(work_and_keep, foreground=True)

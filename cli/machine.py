@@ -2,14 +2,18 @@
 
 import os
 import platform
+import tempfile
 from collections.abc import Sequence
+from pathlib import Path
 
 from campaigns import settings
+from campaigns.virtual import agreement, guest
+from campaigns.virtual.kernel import BOOT_CPU_S, Kernel
 from cli.flags import Parser
 from quiclab import components
 from quiclab.engine import admission
 from quiclab.engine.lane import in_lane, require_root
-from quiclab.errors import LabError
+from quiclab.errors import BadInput, LabError
 from quiclab.process import Priority, prioritise
 from testbed import machine
 from testbed.tools import calibration
@@ -31,6 +35,7 @@ def doctor(arguments: Sequence[str]) -> int:
     for state, is_there in (("installed", True), ("on first use", False)):
         names = [name for name in components.folders() if components.is_installed(name) == is_there]
         _show(state, ", ".join(names) or "nothing")
+    _show("virtual clock", _try_virtual_clock())
     if os.geteuid() != 0:
         _show("kernel", "not tried; run `sudo quiclab doctor` for that")
         return 0
@@ -54,6 +59,18 @@ def doctor(arguments: Sequence[str]) -> int:
     return 1 if netem and tap else 0
 
 
+def _try_virtual_clock() -> str:
+    try:
+        machine.require_virtual_clock()
+        if not components.is_installed(machine.VIRTUAL_KERNEL.component or ""):
+            return "not tried; `sudo quiclab setup kernel` builds it"
+        with Kernel(guest.__name__, 512e6) as booted:
+            booted.await_answer(BOOT_CPU_S)
+    except (BadInput, LabError) as error:
+        return f"no: {error}"
+    return "yes"
+
+
 def _try_real_time() -> bool:
     prioritise(0, Priority.LINK)
     return os.sched_getscheduler(0) == os.SCHED_RR
@@ -64,10 +81,14 @@ def _show(name: str, text: str) -> None:
 
 
 def calibrate(arguments: Sequence[str]) -> int:
-    parser = Parser("calibrate", "Measures this machine's links with ping and iperf3.")
-    parser.add_settings({"link": settings.PER_RUN["link"]})
+    parser = Parser(
+        "calibrate", "Measures this machine's links, or how far the virtual clock agrees with them."
+    )
+    parser.add_settings({name: settings.PER_RUN[name] for name in ("link", "clock")})
     chosen = settings.run_settings(parser.read(arguments)[1])
     require_root()
+    if chosen.options.is_virtual:
+        return _compare_clocks(chosen.options.link)
     link = machine.prepare(chosen.options, [], may_install=True)[0].link
     print(f"{link + ' link':19}{'asked':16}measured")
     is_sound = True
@@ -78,3 +99,16 @@ def calibrate(arguments: Sequence[str]) -> int:
         )
         is_sound &= reading.is_good or reading.what == "rate"  # the ladder ends at one that fails
     return int(not is_sound)
+
+
+def _compare_clocks(link: str) -> int:
+    print("running the same downloads on both clocks, which takes about a minute", flush=True)
+    with tempfile.TemporaryDirectory(prefix="quiclab-") as folder:
+        found = list(agreement.on_both_clocks(agreement.CELLS | {"link": link}, Path(folder)))
+    for each in found:
+        print(f"{'agree ' if each.holds else 'DIFFER'}  {each}")
+    print(
+        f"{sum(each.holds for each in found)} of {len(found)} medians agree: within 2 % or 20 ms "
+        "or, with loss, within their intervals"
+    )
+    return int(not all(each.holds for each in found))

@@ -4,7 +4,7 @@ import argparse
 import os
 import shlex
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NoReturn
 
@@ -18,6 +18,7 @@ from experiments import NAMES
 from quiclab import components
 from quiclab.engine.folder import STORE
 from quiclab.errors import BadInput, LabError
+from quiclab.experiment import Experiment
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -30,7 +31,7 @@ def run(arguments: Sequence[str]) -> int:
     experiment = find(arguments[0])
     presets = f"Presets: {', '.join(experiment.presets)}."
     parser = measuring_parser(
-        f"run {arguments[0]}", f"{experiment.summary} {presets}".replace("%", "%%")
+        f"run {arguments[0]}", f"{experiment.summary} {presets}".replace("%", "%%"), [experiment]
     )
     parser.add_settings(settings.PER_EXPERIMENT)
     parser.add_factors(
@@ -39,7 +40,7 @@ def run(arguments: Sequence[str]) -> int:
     )
     parsed, texts = parser.read(arguments[1:])
     request = settings.request(experiment, texts)
-    campaign = Campaign(experiment.name, [request], settings.run_settings(texts))
+    campaign = Campaign(experiment.name, [request], settings.run_settings(texts, (), [experiment]))
     return _carry_out(campaign, parsed, ["run", *arguments])
 
 
@@ -61,11 +62,13 @@ def python(arguments: Sequence[str]) -> NoReturn:
     os.execve(sys.executable, [sys.executable, "-B", *arguments], environment)
 
 
-def measuring_parser(command: str, description: str) -> Parser:
+def measuring_parser(
+    command: str, description: str, experiments: Iterable[Experiment] = ()
+) -> Parser:
     parser = Parser(command, description, usage="%(prog)s [flags]")
     parser.add_argument("--dry-run", action="store_true", help="print the plan and stop")
     parser.add_no_setup()
-    parser.add_settings(settings.PER_RUN)
+    parser.add_settings(settings.per_run(experiments))
     return parser
 
 
@@ -83,11 +86,13 @@ def fill(campaign: Campaign, parsed: argparse.Namespace, words: list[str]) -> No
     """Measures what its folder lacks. `words` are the command's, for continuing."""
     where = [] if campaign.settings.out else ["--out", str(campaign.out)]
     command = shlex.join([*components.command(), *words, *where])
+    display.show_quicker_clock(campaign)
     try:
         with progress(campaign) as observer:
             campaign.measure(command, observer, may_install=not parsed.no_setup)
     except (KeyboardInterrupt, LabError):
         if (campaign.out / STORE).exists():
             kept = f"Stopped. Finished trials are kept in {campaign.out}."
-            print(f"\n{kept} To continue: sudo {command}", file=sys.stderr)
+            sudo = "sudo " * (os.geteuid() == 0 or not campaign.options.is_virtual)
+            print(f"\n{kept} To continue: {sudo}{command}", file=sys.stderr)
         raise

@@ -218,7 +218,10 @@ def _program_of(adapter: Client | Server) -> Program:
 
 def _with_other_binary(declaration: Declaration) -> Any:
     adapter = copy.copy(_BUILT_IN[declaration.kind][str(declaration.like)])
-    program = replace(declaration.program, version_flags=_program_of(adapter).version_flags)
+    ours = _program_of(adapter)
+    program = replace(
+        declaration.program, version_flags=ours.version_flags, needs_cpu_time=ours.needs_cpu_time
+    )
     if declaration.kind == "client":
         adapter.program = program
     else:

@@ -37,6 +37,7 @@ class Factor:
     everything: Collection[str] = field(default=(), hash=False)
     # For an unsupported cell: a value with which it can be measured for the others' comparison.
     stand_in: Callable[[Cell], Value] | None = None
+    needs_cpu_time: bool = False  # if it is set, and so the real clock
 
     @classmethod
     def among(

@@ -4,6 +4,7 @@ import hashlib
 import itertools
 import json
 import math
+import operator
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,6 +14,8 @@ from quiclab.experiment import Experiment, Factor, Per, applicable, with_implied
 from quiclab.trial import Cell, Options, Trial, Value
 
 MAX_TRIALS = 1_000_000
+_COLUMN = operator.attrgetter("column")
+_MANY_CELLS = 20_000  # take over a second
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,8 @@ def make_plan(requests: Sequence[Request], options: Options) -> list[PlannedCell
             f"this plan has {count:,} trials and the limit is {MAX_TRIALS:,}; "
             "give fewer values or runs"
         )
+    if (cells := sum(math.prod(map(len, grid)) for _, grid in grids)) > _MANY_CELLS:
+        print(f"quiclab: checking {cells:,} cells", file=sys.stderr, flush=True)
     plan: dict[str, PlannedCell] = {}
     for request in requests:
         for planned in _cells_of(request, options):
@@ -152,9 +157,17 @@ def _cells(request: Request, grid: list[list[Value]], options: Options) -> Itera
         )
         try:
             experiment.check(cell, options)
+            if options.is_virtual and (obstacle := why_not_virtual(experiment, cell)):
+                raise Unsupported(obstacle)
         except Unsupported as reason:
             planned.unsupported = sys.intern(str(reason))
         yield planned
+
+
+def why_not_virtual(experiment: Experiment, cell: Cell) -> str | None:
+    names = [f"--{e.name}" for e in experiment.factors if e.needs_cpu_time and cell[e.column]]
+    names += [each.name for each in experiment.programs(cell) if each.needs_cpu_time]
+    return f"{names[0]} depends on CPU time, which the virtual clock lacks" if names else None
 
 
 def cells_of(requests: Sequence[Request]) -> Iterator[PlannedCell]:
@@ -201,7 +214,7 @@ def _has_effect(factor: Factor, factors: Sequence[Factor], cell: Cell) -> bool:
 
 
 def _named(experiment: Experiment, values: Sequence[Value]) -> dict[str, Value]:
-    return {factor.column: value for factor, value in zip(experiment.factors, values, strict=True)}
+    return dict(zip(map(_COLUMN, experiment.factors), values, strict=True))
 
 
 def _digest(data: object) -> str:

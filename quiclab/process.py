@@ -44,6 +44,8 @@ class Priority(IntEnum):
 
 def prioritise(thread: int, priority: Priority) -> None:
     """Where real time is refused, as in some containers, the audit still judges the trial."""
+    if linux.HAS_VIRTUAL_CLOCK:
+        return
     with suppress(ProcessLookupError, PermissionError):
         try:
             os.sched_setscheduler(thread, os.SCHED_RR, os.sched_param(priority))

@@ -25,6 +25,7 @@ class Program:
     replaceable: bool = True  # by --program
     location: str | None = None  # of one that a sweep file declares
     also_named: str | None = None  # --program with this name replaces it too
+    needs_cpu_time: bool = False  # its times are those of its own work, and so need the real clock
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -9,6 +9,7 @@ from quiclab.record import PacketRecord
 
 Value = str | int | float | bool | None
 Cell = Mapping[str, Any]  # a value for each factor, by column name
+CLOCKS = ("real", "virtual")
 
 
 class Status(StrEnum):
@@ -29,6 +30,11 @@ class Options:
     capture: tuple[str, ...] = ()
     programs: Mapping[str, str] = field(default_factory=dict)  # binaries that the user named
     declared: tuple[Any, ...] = ()  # the user's own clients and servers
+    clock: str = "real"
+
+    @property
+    def is_virtual(self) -> bool:
+        return self.clock == "virtual"
 
 
 @dataclass(frozen=True)
@@ -58,6 +64,10 @@ class Outcome:
     is_final: bool = False  # though invalid, since another try would end alike
 
 
+def _nothing() -> None:
+    """A lambda could not be pickled."""
+
+
 @dataclass
 class Trial:
     """What an experiment's trial function gets. It raises TrialFailed if the programs fail."""
@@ -70,7 +80,7 @@ class Trial:
     outcome: Outcome = field(default_factory=Outcome)
     disturbances: list[str] = field(default_factory=list)  # any entry makes the trial invalid
     # Called when set-up is over, so that the scheduler can start setting up the next trial.
-    begin: Callable[[], object] = field(default=lambda: None)
+    begin: Callable[[], object] = field(default=_nothing)
     unproven: int = 0  # measurements that have begun, and whose checks have not all passed
     # Set by the lab, and read in the lane once its programs have ended:
     packets: Callable[[], PacketRecord] | None = None

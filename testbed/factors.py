@@ -153,7 +153,14 @@ SERVING = [
         None,
         "packets that the sender starts with, instead of its own number",
     ),
-    Factor("server-cpu", "server_cpu_pct", _quota, None, "per cent of a core for the sender"),
+    Factor(
+        "server-cpu",
+        "server_cpu_pct",
+        _quota,
+        None,
+        "per cent of a core for the sender",
+        needs_cpu_time=True,
+    ),
     Factor(
         "nginx-config",
         "nginx_config",

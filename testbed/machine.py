@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import platform
 import sys
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
@@ -15,6 +16,7 @@ from testbed.scenario import Scenario
 from topologies import kernel
 from topologies.link.userspace import EMULATOR
 
+VIRTUAL_KERNEL = Program("virtual kernel", "kernel", "linux", replaceable=False)
 _SURE_MBIT = 200  # any machine that can run the lab is taken to hold this
 
 
@@ -35,6 +37,8 @@ def _scenarios(cells: Iterable[Cell]) -> Iterator[Scenario]:
 
 def choose_link(options: Options, cells: Iterable[Cell]) -> Options:
     """If one cell needs our emulator, all get it: a comparison never mixes back ends."""
+    if options.is_virtual and options.link == "auto":  # for the same losses as on the real clock
+        return dataclasses.replace(options, link="userspace")
     if options.link == "userspace":
         return options
     flag = next(filter(None, (each.beyond_netem for each in _scenarios(cells))), None)
@@ -48,6 +52,8 @@ def calibration_file(link: str) -> Path:
 
 
 def warn_of_rates(options: Options, cells: Iterable[Cell]) -> None:
+    if options.is_virtual:
+        return
     try:
         held_mbit = float(json.loads(calibration_file(options.link).read_text())["held_mbit"])
         known = f"this machine held {held_mbit:g} Mbit/s when it was calibrated"
@@ -58,12 +64,26 @@ def warn_of_rates(options: Options, cells: Iterable[Cell]) -> None:
         print(f"quiclab: a link asks for {asked_mbit:.4g} Mbit/s; {known}", file=sys.stderr)
 
 
+def require_virtual_clock() -> None:
+    if (processor := platform.machine()) != "x86_64":
+        raise BadInput(
+            f"--clock virtual needs User-Mode Linux, which runs only on x86-64, and this machine "
+            f"is {processor}; use --clock real"
+        )
+
+
 def prepare(
     options: Options, programs: Collection[Program], may_install: bool
 ) -> tuple[Options, set[Program]]:
     """Installs what is missing. Returns the options with `auto` decided, and every program."""
     ours = [each.component for each in programs if not each.replacement(options.programs)]
+    if options.is_virtual:
+        require_virtual_clock()
+        ours += [VIRTUAL_KERNEL.component, EMULATOR.component]
     components.ensure(["network", *filter(None, ours)], may_install=may_install)
+    if options.is_virtual:
+        own = {VIRTUAL_KERNEL, *[EMULATOR] * (options.link == "userspace")}
+        return dataclasses.replace(options, datapath="kernel"), {*programs, *own}
 
     link = options.link
     if link != "userspace":

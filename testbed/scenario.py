@@ -12,6 +12,7 @@ from hosts.proxies import REVERSE_PROXY
 from hosts.server import Server, Serving, buffer_for
 from hosts.servers import SERVERS
 from hosts.stacks import PUBLISHED, STACKS, Stack
+from quiclab import per_run
 from quiclab.trial import Cell
 from testbed.network import links
 from testbed.network.flows import Flow, flows_in
@@ -22,6 +23,9 @@ from topologies.link import Direction
 
 TCP_CCS = "reno", "cubic", "bbr"
 _IP_AND_UDP_BYTES = 28
+
+_latest: list[tuple[Cell, dict[str, Server], "Scenario"]] = []
+per_run.on_reset(_latest.clear)
 
 
 @dataclass(frozen=True)
@@ -48,7 +52,14 @@ class Scenario:
     handover: HandoverSettings = field(default_factory=HandoverSettings)
 
     @classmethod
-    def of(cls, cell: Cell) -> Self:
+    def of(cls, cell: Cell) -> "Scenario":
+        """The latest is remembered, since several checks ask for each of a plan's cells."""
+        if not _latest or _latest[0][:2] != (cell, SERVERS):
+            _latest[:] = [(dict(cell), dict(SERVERS), cls._made_from(cell))]
+        return _latest[0][2]
+
+    @classmethod
+    def _made_from(cls, cell: Cell) -> Self:
         asked, handover = ServingSettings.of(cell), HandoverSettings.of(cell)
         backhaul = Direction(asked.backhaul_rate_mbit, asked.backhaul_delay_ms)
         up, down = links.direction(cell, "up"), links.direction(cell, "down")

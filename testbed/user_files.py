@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import os
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -25,7 +26,8 @@ def check(cells: Iterable[Cell], options: Options) -> dict[str, str]:
         own_topology = asked.topology if asked.topology.endswith(".py") else None
         digests |= {f"file {e}": _digest(e) for e in (asked.nginx_config, own_topology) if e}
         key = asked.nginx_directives, asked.nginx_config, asked.server, asked.stack
-        if any(key[:2]) and key not in tried:
+        # Without root there is no lane here, and nginx refuses in the first trial instead.
+        if any(key[:2]) and key not in tried and os.geteuid() == 0:
             tried.add(key)
             in_lane(functools.partial(_try_configuration, Scenario.of(cell), options))
     return digests

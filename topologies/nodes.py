@@ -1,29 +1,56 @@
 """Mininet's hosts and switches, driven by checked argv lists instead of through their shells."""
 
 import fcntl
-import functools
-import os
 import re
 import socket
 import struct
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 from mininet import node
 
+from quiclab import components
 from quiclab.engine import linux
 from quiclab.process import run
 
 _SIOCSIFFLAGS = 0x8914
 
 
-class Host(node.Host):  # type: ignore[misc]
-    isSetup = True  # skips Mininet's search for programs that we never call
+class _LazyShell(node.Node):  # type: ignore[misc]
+    """Mininet gives each node a shell, which no trial needs. Here it starts when it is used."""
 
-    @functools.cached_property
-    def network(self) -> int:
-        """A descriptor of its network namespace."""
-        return os.open(f"/proc/{self.pid}/ns/net", os.O_RDONLY)
+    isSetup = True  # skips Mininet's search for programs that we never call
+    network: int | None = None  # a descriptor of its namespace, unless that is the lane's own
+    _OF_THE_SHELL = ("shell", "pid", "stdin", "stdout", "pollOut")
+
+    def startShell(self, mnopts: str | None = None) -> None:
+        for name in self._OF_THE_SHELL:
+            delattr(self, name)
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self._OF_THE_SHELL:
+            raise AttributeError(name)
+        self.shell, is_apart = None, self.network is not None
+        self.inNamespace = False  # or it would get a new one
+        with linux.inside(self.network):
+            super().startShell()
+        self.inNamespace = is_apart
+        if is_apart:
+            self.cmd("mount -t sysfs sysfs /sys")
+        return getattr(self, name)
+
+    def _popen(self, cmd: list[str], **params: Any) -> Any:
+        is_shell = self.shell is None
+        return super()._popen(["unshare", "--mount"] * is_shell + cmd, **params)
+
+
+class Host(_LazyShell, node.Host):  # type: ignore[misc]
+    network: int
+
+    def __init__(self, name: str, **params: Any) -> None:
+        self.network = linux.new_network()
+        super().__init__(name, **params)
 
     @property
     def mac(self) -> str:
@@ -32,10 +59,7 @@ class Host(node.Host):  # type: ignore[misc]
         return "02:00:" + ":".join(f"{int(octet):02x}" for octet in octets)
 
 
-class Switch(node.OVSSwitch):  # type: ignore[misc]
-    isSetup = True
-    network = None  # the lane's own namespace
-
+class Switch(_LazyShell, node.OVSSwitch):  # type: ignore[misc]
     def bridge(self) -> None:
         """As a plain Linux bridge, for layouts that need no OpenFlow."""
         name = f"bridge{int(self.dpid, 16)}"
@@ -48,7 +72,8 @@ def ip(network: int | None, commands: Iterable[str]) -> None:
 
 
 def tc(network: int | None, commands: Iterable[str]) -> None:
-    run(["tc", "-batch", "-"], network, "\n".join(commands) + "\n")
+    program = components.folders()["kernel"] / "bin" / "tc" if linux.HAS_VIRTUAL_CLOCK else "tc"
+    run([program, "-batch", "-"], network, "\n".join(commands) + "\n")
 
 
 def set_down(network: int | None, interface: str) -> None:

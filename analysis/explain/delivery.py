@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy
+import numpy.ma  # which numpy.unique would load anew in each lane
 
 from analysis.explain.reading.connection import Connection, Limit, Range, Response
 from analysis.explain.reading.quic import STREAM_SPAN

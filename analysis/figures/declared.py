@@ -5,7 +5,6 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import seaborn
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Canvas
 from matplotlib.lines import Line2D
@@ -277,12 +276,9 @@ class _Painter:
             lines = [points for name, points in series.items() if name.startswith(self.figure.y)]
             for points in filter(None, lines):
                 times, values = zip(*points, strict=True)
-                seaborn.lineplot(
-                    x=times,
-                    y=[value * self.figure.y_scale for value in values],
-                    ax=axes,
-                    estimator=None,
-                    sort=False,
+                axes.plot(
+                    times,
+                    [value * self.figure.y_scale for value in values],
                     drawstyle=self.figure.steps,
                     color=style.colour,
                     linestyle=style.dashes if len(lines) == 1 else "-",

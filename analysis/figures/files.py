@@ -13,17 +13,22 @@ from quiclab.engine.folder import replacing
 from quiclab.errors import interrupt_put_off
 
 _VECTORS = (".svg", ".pdf")
+_ASIDE: dict[str, Any] = {"size": 7, "color": "0.4"}
 
 
 def file_name(text: str) -> str:
     return re.sub(r"[^\w-]+", "_", text)[:120]
 
 
-def save_all(folder: Path, experiment: str, drawings: Iterable[Drawing]) -> list[dict[str, Any]]:
+def save_all(
+    folder: Path, experiment: str, drawings: Iterable[Drawing], clock: str = "real"
+) -> list[dict[str, Any]]:
     """Returns what the report's page needs of each."""
     shown, pending = [], []
     for drawing in drawings:
         path = folder / f"{file_name(f'{experiment}-{drawing.figure.name}')}.png"
+        # In the picture itself, which may be published alone.
+        drawing.canvas.text(0.998, 0.002, f"{clock} clock", ha="right", va="bottom", **_ASIDE)
         _write(drawing, path, [".png"])
         drawing.canvas.set_layout_engine(None)  # working it out again would double the time
         pending.append((_write_in_a_child(drawing, path), drawing, path))

@@ -12,6 +12,11 @@ from quiclab.units import counted
 
 def caveats(experiment: ExperimentResult) -> list[str]:
     found = list(experiment.notes)
+    if experiment.clock == "virtual":
+        found.append(
+            "These times are from the virtual clock, on which computing takes no time. They show "
+            "what the network and the algorithms allow, and nothing about the cost in CPU."
+        )
     if unequal := unequal_sides(experiment):
         found.append(_why_not_compared(experiment, *unequal))
     pairs = list(protocol_pairs(experiment))
@@ -19,10 +24,15 @@ def caveats(experiment: ExperimentResult) -> list[str]:
         found.append(
             f"A server without TCP ({', '.join(borrowers)}) is compared with {STAND_IN}'s."
         )
-    if any("drops_split_hellos" in cell.quirks for cell in experiment.measured):
+    if any(
+        "drops_shuffled_hellos" in cell.quirks
+        and cell.factors.get("protocol") == "h3"
+        and cell.factors.get("client") in ("curl", "curl-ngtcp2")
+        for cell in experiment.measured
+    ):
         found.append(
-            "HAProxy 3.0 often can't put together the scrambled hello of curl's ngtcp2 when that "
-            "takes two packets. --stack matched and --client curl-openssl avoid it."
+            "HAProxy 3.0 drops some of the shuffled hellos of curl's ngtcp2, which costs such a "
+            "trial a second or its handshake. --client curl-openssl avoids it."
         )
     if any(cell.factors.get("browser") == "firefox" for cell in experiment.measured) and (
         "speed_index_s" in experiment.metrics

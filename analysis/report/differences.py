@@ -72,6 +72,8 @@ def parts_of(first: Budget, second: Budget) -> str:
 def difference(name: str, first: Budget, second: Budget, than: str) -> str:
     extra_s, parts = sum(first.values()) - sum(second.values()), parts_of(first, second)
     text = f"{name} took {seconds(extra_s)} {'longer' if extra_s > 0 else 'less'} than {than}"
+    if abs(extra_s) < 0.0005:
+        text = f"{name} took as long as {than}"
     return f"{text}: {parts}." if parts else f"{text}."
 
 

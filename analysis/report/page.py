@@ -60,7 +60,10 @@ def _section(store: Store, experiment: ExperimentResult) -> dict[str, Any]:
         "findings": findings(experiment),
         "warnings": caveats(experiment),
         "figures": save_all(
-            store.folder / "figures", experiment.name, _drawings(store, experiment)
+            store.folder / "figures",
+            experiment.name,
+            _drawings(store, experiment),
+            experiment.clock,
         ),
         "timelines": list(timelines.timelines(store, experiment)),
         "cells": len(cells),

@@ -32,6 +32,8 @@ class Subject:
     def title(self) -> str:
         shown = dict.fromkeys(["client", "protocol", *self.experiment.columns])
         where = describe(self.cell.factors, shown)
+        if self.experiment.clock == "virtual":
+            where = ", ".join(filter(None, [where, "on the virtual clock"]))
         return f"Trial {self.trial.trial}: {self.experiment.name}" + (f", {where}" if where else "")
 
 

@@ -11,17 +11,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from campaigns.catalogue import source_of
 from campaigns.cluster import load_dask, nodes
 from campaigns.cluster.access import Access
-from campaigns.cluster.replies import Reply, only_plain_data
+from campaigns.cluster.replies import Reply, only_plain_data, put_files
 from campaigns.cluster.runner import Order, Sweep
-from experiments import NAMES
-from quiclab.engine.folder import replacing
 from quiclab.engine.pool import Job
 from quiclab.engine.provenance import OF_THE_MACHINE
 from quiclab.engine.scheduler import Observer, Scheduler, StopRule
 from quiclab.engine.store import Store
-from quiclab.errors import BadInput, LabError
+from quiclab.errors import LabError
 from quiclab.plan import PlannedCell
 from quiclab.trial import Options, Outcome, Trial
 
@@ -143,11 +142,7 @@ def _say(text: str) -> None:
 def connect(
     access: Access, plan: Sequence[PlannedCell], options: Options, may_install: bool
 ) -> Iterator[Cluster]:
-    experiments = {}
-    for experiment in {id(each.experiment): each.experiment for each in plan}.values():
-        if not (source := experiment.source or (experiment.name in NAMES and experiment.name)):
-            raise BadInput(f"--cluster: workers need the experiment {experiment.name} as a file")
-        experiments[experiment.name] = source
+    experiments = {e.experiment.name: source_of(e.experiment, "--cluster") for e in plan}
     cells = {each.id: (each.experiment.name, each.values) for each in plan}
     load_dask(may_install=may_install)
     from distributed import Client
@@ -221,11 +216,7 @@ class ClusterScheduler(Scheduler):
     def _unpack(self, machine: _Machine, trial: Trial, reply: Reply) -> Outcome | LabError:
         if isinstance(reply.outcome, LabError):
             return reply.outcome
-        folder = self._store.folder / "trials" / trial.id
-        for name, data in reply.files.items():
-            if not Path(name).is_absolute() and ".." not in Path(name).parts:
-                with replacing(folder / name) as draft:
-                    draft.write_bytes(data)
+        put_files(reply.files, self._store.folder / "trials" / trial.id)
         assert machine.settings
         trial.outcome, reply.outcome.machine = reply.outcome, machine.name
         trial.note(machine={name: machine.settings[name] for name in OF_THE_MACHINE})

@@ -2,14 +2,17 @@
 
 import base64
 import json
+import shutil
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from functools import cache
+from pathlib import Path
 from typing import Self
 
+from quiclab.engine.folder import replacing
 from quiclab.errors import DiskFull, LabError
 from quiclab.trial import Cost, Outcome, Status
 
@@ -43,6 +46,20 @@ class Reply:
             return cls(Outcome(**fields | typed), int(lanes), files)
         except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
             raise LabError("its answer can't be read") from None
+
+
+def take_files(folder: Path) -> dict[str, bytes]:
+    paths = (path for path in folder.rglob("*") if path.is_file())
+    files = {str(path.relative_to(folder)): path.read_bytes() for path in paths}
+    shutil.rmtree(folder, ignore_errors=True)
+    return files
+
+
+def put_files(files: Mapping[str, bytes], folder: Path) -> None:
+    for name, data in files.items():
+        if not Path(name).is_absolute() and ".." not in Path(name).parts:
+            with replacing(folder / name) as draft:
+                draft.write_bytes(data)
 
 
 def _refuse_classes(event: str, arguments: tuple[str, ...]) -> None:

@@ -2,10 +2,10 @@
 
 import json
 import os
-import shutil
 import signal
 import sys
 from collections import deque
+from contextlib import closing
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -13,7 +13,8 @@ from typing import Any
 
 from campaigns import preparation
 from campaigns.catalogue import find
-from campaigns.cluster.replies import Reply
+from campaigns.cluster.replies import Reply, take_files
+from campaigns.virtual.pool import pool_for
 from hosts import declared
 from quiclab import components
 from quiclab.engine import linux
@@ -51,7 +52,12 @@ class _Runner:
         """A sweep comes first, and then its orders."""
         number, sweep = self._pipe.recv()
         self._pipe.send((number, json.dumps(self._prepare(sweep)).encode()))
-        pool, queue = Pool(self._jobs, self._options, components.scratch()), deque[Job]()
+        plan = list(self._plan.values())
+        with closing(pool_for(plan, self._jobs, self._options, components.scratch())) as pool:
+            self._run_orders(pool)
+
+    def _run_orders(self, pool: Pool) -> None:
+        queue = deque[Job]()
         numbers: dict[Job, int] = {}
         while True:
             while self._pipe.poll():
@@ -61,7 +67,9 @@ class _Runner:
             pool.admit(queue)
             lanes = len(pool)
             for job, trial, outcome in pool.ended(self._pipe.fileno()):
-                reply = Reply(outcome, lanes, _take_files(trial.id))
+                reply = Reply(
+                    outcome, lanes, take_files(components.scratch() / "trials" / trial.id)
+                )
                 self._pipe.send((numbers.pop(job), reply.encode()))
 
     def _prepare(self, sweep: Sweep) -> dict[str, Any] | str:
@@ -83,14 +91,6 @@ class _Runner:
         except (BadInput, LabError, ValueError) as error:
             return str(error)
         return settings
-
-
-def _take_files(trial: str) -> dict[str, bytes]:
-    folder = components.scratch() / "trials" / trial
-    paths = (path for path in folder.rglob("*") if path.is_file())
-    files = {str(path.relative_to(folder)): path.read_bytes() for path in paths}
-    shutil.rmtree(folder, ignore_errors=True)
-    return files
 
 
 def main() -> None:

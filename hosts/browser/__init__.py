@@ -11,7 +11,7 @@ from quiclab.engine.lane import SCRATCH, TEMPORARY
 from quiclab.process import Command
 from quiclab.programs import Program
 
-CHROMIUM = Program("chromium", "chromium", "chromium")
+CHROMIUM = Program("chromium", "chromium", "chromium", needs_cpu_time=True)
 NODE = Program("node", "puppeteer", "node", replaceable=False)
 
 

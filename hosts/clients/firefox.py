@@ -30,7 +30,7 @@ _FORCED = {
 
 
 class Firefox(Browser):
-    program = Program("firefox", "firefox", "firefox")
+    program = Program("firefox", "firefox", "firefox", needs_cpu_time=True)
     first_packet_bytes = 1252
     start_cpu_s = 5.0
     memory_bytes = 900e6

@@ -20,7 +20,7 @@ class Haproxy(Server):
         return ("cubic", "reno")
 
     def quirks(self, stack: Stack) -> tuple[str, ...]:
-        return () if stack.one_key_exchange or stack.old_curl else ("drops_split_hellos",)
+        return () if stack.old_curl else ("drops_shuffled_hellos",)
 
     def needs_back_end(self, *, replays: bool) -> bool:
         return True

@@ -20,13 +20,17 @@ LAUNCHER = str(ROOT / "experiments" / "_launch.py")
 _SETUP = ["bash", str(ROOT / "setup.sh")]
 
 
-@functools.cache
+FOLDERS: dict[str, Path] = {}  # asking takes a hundred processes, so a kernel of ours is told
+
+
 def folders() -> dict[str, Path]:
-    listing = subprocess.run([*_SETUP, "paths"], capture_output=True, text=True, check=False)
-    if listing.returncode:
-        raise LabError(f"setup.sh can't list its components: {listing.stderr.strip()}")
-    rows = (line.split("\t") for line in listing.stdout.splitlines())
-    return {name: Path(folder) for name, folder in rows}
+    if not FOLDERS:
+        listing = subprocess.run([*_SETUP, "paths"], capture_output=True, text=True, check=False)
+        if listing.returncode:
+            raise LabError(f"setup.sh can't list its components: {listing.stderr.strip()}")
+        rows = (line.split("\t") for line in listing.stdout.splitlines())
+        FOLDERS.update({name: Path(folder) for name, folder in rows})
+    return FOLDERS
 
 
 def is_installed(name: str) -> bool:

@@ -38,7 +38,7 @@ def load(cost: Cost) -> float:
     return max(mean, min(_BURST * mean, LOAD_SHARE)) if cost.is_bursty else mean
 
 
-def estimate_s(trials: Iterable[tuple[Cost, int]], jobs: int | None) -> float:
+def estimate_s(trials: Iterable[tuple[Cost, float]], jobs: int | None) -> float:
     """How long these (cost, count) take: the CPU, the lanes or the longest one sets it."""
     cpu_s = timed_cpu_s = lane_s = longest_s = 0.0
     for cost, count in trials:

@@ -12,6 +12,7 @@ import sys
 from pathlib import Path
 from typing import Self
 
+from quiclab.engine import linux
 from quiclab.errors import BadInput
 
 _SETTING = "QUICLAB_KEEP_AWAKE"
@@ -48,7 +49,7 @@ def is_wanted() -> bool:
 
 class Awake:
     def __init__(self) -> None:
-        self._is_wanted = is_wanted()
+        self._is_wanted = is_wanted() and not linux.HAS_VIRTUAL_CLOCK
         self._lifeline: int | None = None
 
     def start(self) -> None:

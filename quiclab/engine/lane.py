@@ -58,7 +58,8 @@ class Lane(Generic[Result]):
             linux.setns(owner, linux.CLONE_NEWPID)  # later children belong outside again
             os.close(owner)
         self._handle: int | None = os.pidfd_open(self.pid)
-        warden.watch(self.pid, self._handle)
+        if not linux.HAS_VIRTUAL_CLOCK:
+            warden.watch(self.pid, self._handle)
 
     def fileno(self) -> int:
         assert self._handle is not None

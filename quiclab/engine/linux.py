@@ -16,8 +16,13 @@ MS_BIND = 0x1000
 MS_REC = 0x4000
 MS_PRIVATE = 0x40000
 PR_SET_PDEATHSIG = 1
+PR_SET_TIMERSLACK = 29
 PR_SET_NO_NEW_PRIVS = 38
 
+# In our User-Mode Linux nothing waits for a CPU, so priorities and their guards have no use there.
+HAS_VIRTUAL_CLOCK = os.uname().release.endswith("-timetravel")
+
+_OWN_NETWORK = "/proc/thread-self/ns/net"
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
@@ -35,8 +40,11 @@ def setns(descriptor: int, kind: int) -> None:
     _call("setns", descriptor, kind)
 
 
-def mount(source: str | Path, target: str | Path, kind: str = "", flags: int = 0) -> None:
-    _call("mount", os.fsencode(source), os.fsencode(target), kind.encode(), flags, None)
+def mount(
+    source: str | Path, target: str | Path, kind: str = "", flags: int = 0, options: str = ""
+) -> None:
+    names = os.fsencode(source), os.fsencode(target), kind.encode()
+    _call("mount", *names, flags, os.fsencode(options) or None)
 
 
 def prctl(option: int, value: int) -> None:
@@ -49,13 +57,20 @@ def inside(network: int | None) -> Iterator[None]:
     if network is None:
         yield
         return
-    home = os.open("/proc/thread-self/ns/net", os.O_RDONLY)
+    home = os.open(_OWN_NETWORK, os.O_RDONLY)
     try:
         setns(network, CLONE_NEWNET)
         yield
     finally:
         setns(home, CLONE_NEWNET)
         os.close(home)
+
+
+def new_network() -> int:
+    """A descriptor of a new network namespace."""
+    with Path(_OWN_NETWORK).open() as home, inside(home.fileno()):
+        unshare(CLONE_NEWNET)
+        return os.open(_OWN_NETWORK, os.O_RDONLY)
 
 
 def close_all_but(keep: list[int]) -> None:

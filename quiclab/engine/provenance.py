@@ -19,6 +19,7 @@ from quiclab.trial import Options
 
 # Analysis and the command line can change without changing a measurement.
 _MEASURING_CODE = (
+    "campaigns/virtual/boot.py",
     "hosts/**/*",
     "testbed/**/*",
     "topologies/**/*",
@@ -39,6 +40,7 @@ def settings(
         "--seed": options.seed,
         "--timeout": f"{options.timeout_s:g}s",
         "--link": options.link,
+        "--clock": options.clock,
         "--capture": ",".join(options.capture) or "none",
         "switch datapath": options.datapath,
         "kernel": platform.release(),
@@ -47,6 +49,8 @@ def settings(
         ),
         "quiclab": f"{__version__} (measuring code {_code_digest()})",
     }
+    if options.is_virtual:  # the machine's own play no part; that kernel is among the programs
+        found |= dict.fromkeys(OF_THE_MACHINE, "the virtual kernel's")
     for experiment in experiments:
         found[f"{experiment.name}'s code"] = _function_digest(experiment)
     for library in ("aioquic", "mininet"):

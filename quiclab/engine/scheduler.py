@@ -37,10 +37,11 @@ class Scheduler:
         jobs: int | None,
         is_precise: StopRule,
         observer: Observer,
+        pool: Pool | None = None,
     ) -> None:
         self._store, self._options, self._jobs = store, options, jobs
         self._is_precise, self._observer = is_precise, observer
-        self._pool = Pool(jobs, options, store.folder)
+        self._pool = Pool(jobs, options, store.folder) if pool is None else pool
         self._queue: deque[Job] = deque()
         self._later: list[Job] = []
         self._unfinished: Counter[str] = Counter()  # trials, by cell

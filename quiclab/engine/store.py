@@ -257,7 +257,11 @@ class Store:
         return [json.loads(text) for _, text in self._rows("SELECT * FROM conclusions")]
 
     def settings(self) -> dict[str, Any]:
-        return {name: json.loads(value) for name, value in self._rows("SELECT * FROM settings")}
+        found = {name: json.loads(value) for name, value in self._rows("SELECT * FROM settings")}
+        return found and {"--clock": "real", **found}  # which was once the only one
+
+    def clock(self) -> str:
+        return str(self.settings().get("--clock", "real"))
 
     def invocations(self) -> list[dict[str, Any]]:
         return [json.loads(text) for (text,) in self._rows("SELECT provenance FROM invocations")]

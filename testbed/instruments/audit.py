@@ -51,12 +51,14 @@ STEAL_S = Limit(0.05, 0.02)  # per core; the kernel counts it in hundredths of a
 _RECORD_BYTES = 6000  # of memory for each frame, while the packet record is read
 
 
-def judge(audit: Mapping[str, Any]) -> list[str]:
+def judge(audit: Mapping[str, Any], *, has_cpu_time: bool = True) -> list[str]:
     packets, span_s = audit["packets"], audit["span_s"]
     wait_s = audit["cpu_wait_s"] - WAKEUP_S * audit["wakeups"] - audit.get("own_wait_s", 0)
     checks = [
         (LATE_PACKETS, audit["late"] or 0, packets, "of packets were over 1 ms late"),
         (STRAY_DROPS, audit["stray"], packets, "of packets were dropped outside the link"),
+    ]
+    checks += has_cpu_time * [
         (CPU_WAIT_S, wait_s, span_s, f"of the time {audit['waiter']} had no CPU"),
         (
             UNWATCHED_S,
@@ -153,6 +155,7 @@ class Audit:
         late = [link["late"] for link in links.values()]
         stray = self._stray_drops() - self._stray_before
         stray.update({name: link["stray"] for name, link in links.items()})
+        has_cpu_time = not self._trial.options.is_virtual
         audit: dict[str, Any] = {
             "span_s": round(span_s, 6),
             "unwatched_s": round(self._unwatched_s, 6),
@@ -169,11 +172,11 @@ class Audit:
             "busiest_cpu_s": round(used[busiest].cpu_s, 6),
             "busiest": name_of(busiest),
             "cpu_s": by_program(used),
-            "cpu_bound": used[busiest].cpu_s > 0.9 * span_s,
+            "cpu_bound": has_cpu_time and used[busiest].cpu_s > 0.9 * span_s,
             "steal_s": round(self._closed.steal_s - self._opened.steal_s, 6),
         }
         self._trial.note(audit=audit)
-        self._trial.disturbances += judge(audit)
+        self._trial.disturbances += judge(audit, has_cpu_time=has_cpu_time)
         record_bytes = min(audit["packets"], MOST_FRAMES) * _RECORD_BYTES
         self._trial.outcome.cost = Cost(
             round(span_s, 4), cpu_s, 0.0, self._memory_bytes + record_bytes

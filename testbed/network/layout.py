@@ -75,9 +75,7 @@ class Network:
         self.addresses: dict[str, str] = {
             name: topology.nodeInfo(name)["ip"] for name in topology.hosts()
         }
-        _publish_names(
-            {**(names or {}), **self.addresses}
-        )  # before the hosts' shells copy our mounts
+        _publish_names({**(names or {}), **self.addresses})
 
         self.mininet = _Net()
         self.mininet.buildFromTopo(topology)

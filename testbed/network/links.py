@@ -20,6 +20,7 @@ _UNITS = {"rate": "_mbit", "cross-traffic": "_mbit", "delay": "_ms", "jitter": "
 _UNITS |= {"loss": "_pct", "reorder": "_pct"}
 
 
+@functools.cache
 def _column(name: str, way: str = "") -> str:
     return name.replace("-", "_") + (way and f"_{way}") + _UNITS.get(name, "")
 
@@ -209,7 +210,7 @@ def after_move(cell: Cell, first: Direction, way: str) -> Direction:
             changes[name] = value
     if "rate_mbit" in changes:
         changes |= {"trace": None, "trace_offset_s": 0.0}
-    return dataclasses.replace(first, **changes)
+    return dataclasses.replace(first, **changes) if changes else first
 
 
 def check_direction(way: Direction) -> None:

@@ -9,9 +9,11 @@ Each stage has an interface of its own, so that the packet record can tell which
 
 import json
 import math
+import random
 import socket
 from collections.abc import Sequence
 
+from quiclab.engine import linux
 from quiclab.process import run
 from quiclab.record import Fate
 from quiclab.units import FRAME_BYTES
@@ -43,7 +45,8 @@ class Netem:
         for one, other in zip(row[::2], row[1::2], strict=True):
             commands += _redirect(one, other) + _redirect(other, one)
         for stages, direction in zip(self._stages, (shape.up, shape.down), strict=True):
-            commands += _shape(stages, direction)
+            seed = random.Random(f"{shape.seed} {stages[0]}").getrandbits(52)
+            commands += _shape(stages, direction, seed)
         tc(None, commands)
         ip(None, [f"link set {name} up" for name in row])
         self._indexes = {name: socket.if_nametoindex(name) for name in row}
@@ -86,11 +89,13 @@ def _loss_model(direction: Direction) -> str:
     return f"gemodel {leaving_pct * loss_pct / (100 - loss_pct):.8f}% {leaving_pct:.8f}%"
 
 
-def _shape(stages: Sequence[str], direction: Direction) -> list[str]:
+def _shape(stages: Sequence[str], direction: Direction, seed: int) -> list[str]:
     *losing, entry, leaving = stages
     # Given any rate, netem detaches a packet from its socket, which ends TCP small queues' hold.
     plain = f"root handle 1: netem limit {_NO_LIMIT} rate 1000gbit"
-    commands = [f"qdisc add dev {each} {plain} loss {_loss_model(direction)}" for each in losing]
+    # Debian 12's kernel and tc know no seed.
+    loss = f"loss {_loss_model(direction)}" + f" seed {seed}" * linux.HAS_VIRTUAL_CLOCK
+    commands = [f"qdisc add dev {each} {plain} {loss}" for each in losing]
     commands.append(f"qdisc add dev {entry} {plain}")
     wire = f"delay {direction.delay_ms * 1000:.0f}us"
     if direction.rate_mbit is not None:

@@ -1,0 +1,1 @@
+"""--clock virtual: lanes inside User-Mode Linux, whose clock jumps whenever all programs sleep."""
