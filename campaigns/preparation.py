@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from hosts.content import certificates
 from quiclab.engine import provenance
 from quiclab.engine.lane import require_root
 from quiclab.experiment import Experiment
@@ -19,6 +20,7 @@ def programs_of(cells: Sequence[PlannedCell]) -> set[Program]:
 
 def inputs_of(experiment: Experiment, cell: Cell) -> dict[str, str]:
     """Makes what the cell needs, and returns a digest for each of the user's files among that."""
+    certificates.warm_up()
     return {**experiment.prepare(cell), **trace_digests(cell)}
 
 

@@ -2,14 +2,54 @@
 
 from collections import Counter
 from contextlib import suppress
-from typing import Any
+from typing import Any, Protocol
 
 from aioquic.buffer import Buffer, BufferReadError  # type: ignore[attr-defined]
 from aioquic.h3.connection import H3Connection, H3Stream, HeadersState, MessageError, Setting
 from aioquic.h3.events import H3Event, ResetReceived
 from aioquic.quic.connection import QuicConnection
-from aioquic.quic.stream import QuicStream
+from aioquic.quic.stream import QuicStream, QuicStreamSender
 from aioquic.tls import Epoch
+
+_HELD_ACK_S = 0.005  # well within the 25 ms that aioquic announces
+
+
+class Tally(Protocol):
+    def count_packet(self, size_bytes: int) -> None: ...
+    def count_frame(self, stream: int, offset: int, length: int) -> None: ...
+    def count_loss(self) -> None: ...
+    def count_round_trip(self, round_trip_ms: float, window_use: float) -> None: ...
+
+
+def tell_without_qlog(quic: QuicConnection) -> None:
+    """Tells a new connection's trace, a Tally, only what it counts. Whole events cost far more."""
+    loss: Any = quic._loss
+    tally: Tally = loss._quic_logger
+    quic._quic_logger = loss._quic_logger = None
+    sent, lost, acknowledged = loss.on_packet_sent, loss._on_packets_lost, loss.on_ack_received
+
+    def on_sent(*, packet: Any, space: Any) -> None:
+        sent(packet=packet, space=space)
+        tally.count_packet(packet.sent_bytes)
+        for handler, arguments in packet.delivery_handlers:
+            is_data = getattr(handler, "__func__", None) is QuicStreamSender.on_data_delivery
+            if is_data and (stream := handler.__self__._stream_id) is not None:
+                tally.count_frame(stream, arguments[0], arguments[1] - arguments[0])
+
+    def on_lost(*, packets: Any, **keywords: Any) -> None:
+        for _ in (packets := list(packets)):
+            tally.count_loss()
+        lost(packets=packets, **keywords)
+
+    def on_acknowledged(**keywords: Any) -> None:
+        before = loss._rtt_latest
+        acknowledged(**keywords)
+        if loss._rtt_latest is not before:  # each sample is a new object, even an equal one
+            use = loss.bytes_in_flight / loss.congestion_window
+            tally.count_round_trip(1000 * loss._rtt_latest, use)
+
+    loss.on_packet_sent, loss._on_packets_lost = on_sent, on_lost
+    loss.on_ack_received = on_acknowledged
 
 
 class MobileConnection(QuicConnection):
@@ -37,6 +77,7 @@ class TunnelConnection(MobileConnection):
     """Tells how much waits to be sent, and can serve streams as aioquic did in 2021."""
 
     serves_in_fixed_order = False  # the lowest stream until it is empty, instead of each in turn
+    holds_acks = False  # for a packet that goes anyway, instead of sending them alone after 1 ms
 
     def __init__(self, **keywords: Any) -> None:
         self._waiting_datagrams: Counter[int] = Counter()  # bytes, by stream
@@ -47,6 +88,48 @@ class TunnelConnection(MobileConnection):
         stream = self._streams.get(stream_id)
         unsent = stream.sender._buffer_stop - stream.sender.highest_offset if stream else 0
         return unsent + self._waiting_datagrams[stream_id]
+
+    def receive_datagram(self, data: bytes, addr: Any, now: float) -> None:
+        if not (self.holds_acks and self._handshake_confirmed):
+            super().receive_datagram(data, addr, now)
+            return
+        space, self._ack_delay = self._spaces[Epoch.ONE_RTT], _HELD_ACK_S
+        expected = space.largest_received_packet + 1
+        super().receive_datagram(data, addr, now)
+        if space.ack_at is not None and space.largest_received_packet != expected:
+            space.ack_at = now  # the sender should hear of a gap at once
+
+    def datagrams_to_send(self, now: float) -> list[tuple[bytes, Any]]:
+        space = self._spaces.get(Epoch.ONE_RTT)
+        if self._handshake_confirmed and space and (space.ack_at or 0) > now:
+            if not self._pacing_at and not self._has_work():
+                return []  # anything else can go with that acknowledgement, and looking is dear
+            if self.holds_acks and self._can_send(now):
+                space.ack_at = now
+        datagrams = super().datagrams_to_send(now)
+        if datagrams and self._handshake_confirmed and not self._has_work():
+            self._pacing_at = None  # no need to wake for the next packet's turn
+        return datagrams
+
+    def _has_work(self) -> bool:
+        return bool(
+            self._has_payload()
+            or self._probe_pending
+            or self._ping_pending
+            or self._close_pending
+            or len(self._network_paths) > 1
+            or self._network_paths[0].remote_challenges
+        )
+
+    def _has_payload(self) -> bool:
+        return bool(self._datagrams_pending) or not all(
+            each.sender.buffer_is_empty for each in self._in_turn
+        )
+
+    def _can_send(self, now: float) -> bool:
+        loss = self._loss
+        has_room = loss.congestion_window - loss.bytes_in_flight >= self._max_datagram_size
+        return has_room and self._has_payload() and loss._pacer.next_send_time(now=now) is None
 
     def send_datagram_frame(self, data: bytes) -> None:
         super().send_datagram_frame(data)
@@ -70,6 +153,8 @@ class TunnelConnection(MobileConnection):
 
 
 def _stream_of(datagram: bytes) -> int:
+    if datagram and datagram[0] < 64:
+        return 4 * datagram[0]
     with suppress(BufferReadError):
         return 4 * Buffer(data=datagram[:8]).pull_uint_var()
     return -1

@@ -8,7 +8,10 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from aioquic.quic.connection import QuicConnection
 from aioquic.quic.logger import QuicLogger, QuicLoggerTrace
+
+from hosts.aioquic_internals import tell_without_qlog
 
 TOTALS = "qlog-totals.json"
 
@@ -34,20 +37,29 @@ class _Trace(QuicLoggerTrace):
         self.reached: dict[int, int] = {}  # the highest offset sent, by stream
 
     def log_event(self, *, name: str, data: dict[str, Any]) -> None:
-        totals = self.logs.totals
         if name == "quic:packet_sent":
-            totals.packets += 1
-            totals.packet_bytes += data["raw"]["length"]
+            self.count_packet(data["raw"]["length"])
             for frame in data["frames"]:
                 if frame["frame_type"] == "stream":
                     self.count_frame(frame["stream_id"], frame["offset"], frame["raw"]["length"])
         elif name == "quic:packet_lost":
-            totals.lost_packets += 1
+            self.count_loss()
         elif "latest_rtt" in data:
-            self.logs.round_trips_ms.append(data["latest_rtt"])
-            self.logs.window_uses.append(data["bytes_in_flight"] / data["congestion_window"])
+            use = data["bytes_in_flight"] / data["congestion_window"]
+            self.count_round_trip(data["latest_rtt"], use)
         if self.logs.folder:
             super().log_event(name=name, data=data)
+
+    def count_packet(self, size_bytes: int) -> None:
+        self.logs.totals.packets += 1
+        self.logs.totals.packet_bytes += size_bytes
+
+    def count_loss(self) -> None:
+        self.logs.totals.lost_packets += 1
+
+    def count_round_trip(self, round_trip_ms: float, window_use: float) -> None:
+        self.logs.round_trips_ms.append(round_trip_ms)
+        self.logs.window_uses.append(window_use)
 
     def count_frame(self, stream: int, offset: int, length: int) -> None:
         reached = self.reached.get(stream, 0)
@@ -80,6 +92,11 @@ class Logs(QuicLogger):
             "quic_logger": self if self.is_on else None,
             "secrets_log_file": Path(keys).open("a") if keys else None,
         }
+
+    def lighten(self, quic: QuicConnection) -> None:
+        """For a new connection: its events are not even made unless they are kept."""
+        if self.is_on and not self.folder:
+            tell_without_qlog(quic)
 
     def start_trace(self, is_client: bool, odcid: bytes) -> QuicLoggerTrace:
         self.traces.append(_Trace(self, is_client=is_client, odcid=odcid))

@@ -23,6 +23,7 @@ class Tunnel:
     packet_bytes: int  # of the outer connection, without UDP's and IP's headers
     buffer_bytes: int  # for what waits in one tunnel
     fixed_order: bool
+    holds_acks: bool = False
 
     @property
     def payload_bytes(self) -> int:
@@ -37,4 +38,5 @@ class Tunnel:
             "--buffer-bytes",
             self.buffer_bytes,
             *(["--fixed-order"] if self.fixed_order else []),
+            *(["--hold-acks"] if self.holds_acks else []),
         ]

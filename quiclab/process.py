@@ -13,7 +13,7 @@ import time
 import traceback
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import chdir, suppress
 from dataclasses import dataclass, field
 from enum import IntEnum
 from pathlib import Path
@@ -24,6 +24,12 @@ from quiclab.engine.lane import KEPT, SCRATCH, TEMPORARY
 from quiclab.errors import LabError, Unsupported
 
 NOBODY = 65534
+WITHOUT_ROOT = (
+    f"--reuid={NOBODY}",
+    f"--regid={NOBODY}",
+    "--clear-groups",
+    "--no-new-privs",
+)  # setpriv
 _MOST_FILES = 16_384
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 # How long a program may take to start. Emulated CPUs need more.
@@ -115,15 +121,18 @@ class Process:
     ) -> None:
         self.name, self._declines_with = name, command.declines_with
         self.log = folder_for(name) / "output.log"
-        with self.log.open("a") as log, Path(os.devnull).open() as nothing:
+        most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]  # a large page needs over 1024
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, _MOST_FILES), most_files))
+        with (
+            self.log.open("a") as log,
+            Path(os.devnull).open() as nothing,
+            (command.output or self.log).open("a") as output,
+        ):
             print("$", shlex.join(map(str, command.argv)), file=log, flush=True)
-            wiring = {0: nothing.fileno(), 1: log.fileno(), 2: log.fileno(), **(descriptors or {})}
-            with warnings.catch_warnings():
-                # The only other thread is the probe, which holds nothing that the child needs.
-                warnings.simplefilter("ignore", DeprecationWarning)
-                self.pid = os.fork()
-            if self.pid == 0:
-                _become(command, self.log.parent, network, wiring)
+            wiring = {0: nothing.fileno(), 1: output.fileno(), 2: log.fileno()}
+            wiring |= descriptors or {}
+            is_plain = not command.entry and not command.overlay
+            self.pid = (_spawn if is_plain else _fork)(command, self.log.parent, network, wiring)
         self._handle = os.pidfd_open(self.pid)
 
     def fileno(self) -> int:
@@ -183,7 +192,41 @@ class Process:
                 raise self.failure(f"ended with status {status} before it was ready")
             if time.monotonic() > deadline:
                 raise self.failure(f"was not ready after {PATIENCE_S:g} s")
-            pause_s = min(pause_s * 1.2, 0.01)
+            pause_s = min(pause_s * 1.5, 0.015)
+
+
+def _environment(command: Command, home: Path) -> dict[str, str]:
+    environment = {"PATH": SYSTEM_PATH, "HOME": str(home), "TMPDIR": str(TEMPORARY)}
+    return environment | {"LC_ALL": "C", "OPENSSL_CONF": os.devnull, **command.env}
+
+
+def _spawn(command: Command, home: Path, network: int | None, wiring: dict[int, int]) -> int:
+    """Without a copy of this process, which would cost more than a short trial does."""
+    argv = ["setpriv", *(() if command.root else WITHOUT_ROOT), "--", *map(str, command.argv)]
+    # Via copies out of the way, since a source's number may be another's target.
+    spare = max(*wiring, *wiring.values()) + 1
+    actions = [(os.POSIX_SPAWN_DUP2, source, spare + to) for to, source in wiring.items()]
+    actions += [(os.POSIX_SPAWN_DUP2, spare + to, to) for to in wiring]
+    closing = [(os.POSIX_SPAWN_CLOSE, spare + to) for to in wiring]
+    try:
+        with linux.inside(network), chdir(command.folder or home):
+            return os.posix_spawn(
+                "/usr/bin/setpriv",
+                argv,
+                _environment(command, home),
+                file_actions=[*actions, *closing],
+                setpgroup=0,  # Ctrl-C at a lane's prompt is not for the servers
+                setsigdef=[signal.SIGPIPE],
+            )
+    except OSError as error:
+        raise LabError(f"{command.argv[0]} can't be started: {error}") from None
+
+
+def _fork(command: Command, home: Path, network: int | None, wiring: dict[int, int]) -> int:
+    with warnings.catch_warnings():
+        # The only other thread is the probe, which holds nothing that the child needs.
+        warnings.simplefilter("ignore", DeprecationWarning)
+        return os.fork() or _become(command, home, network, wiring)
 
 
 def _become(command: Command, home: Path, network: int | None, wiring: dict[int, int]) -> NoReturn:
@@ -191,26 +234,19 @@ def _become(command: Command, home: Path, network: int | None, wiring: dict[int,
     try:
         if network is not None:
             linux.setns(network, linux.CLONE_NEWNET)
-        # Via copies out of the way, since a source's number may be another's target.
         spare = max(*wiring, *wiring.values()) + 1
         copies = {to: os.dup2(source, spare + to) for to, source in wiring.items()}
         for to, copy in copies.items():
             os.dup2(copy, to)
         linux.close_all_but(list(wiring))
-        os.setpgid(0, 0)  # Ctrl-C at a lane's prompt is not for the servers
+        os.setpgid(0, 0)
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-        most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]  # a large page needs over 1024
-        resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, _MOST_FILES), most_files))
-        if command.output:
-            os.dup2(os.open(command.output, os.O_WRONLY), 1)
         if command.overlay:
             _enter_overlay(command.overlay)
         os.chdir(command.folder or home)
         if not command.root:
             drop_root()
-        argv = list(map(str, command.argv))
-        environment = {"PATH": SYSTEM_PATH, "HOME": str(home), "TMPDIR": str(TEMPORARY)}
-        environment |= {"LC_ALL": "C", "OPENSSL_CONF": os.devnull, **command.env}
+        argv, environment = list(map(str, command.argv)), _environment(command, home)
         if command.entry is None:
             os.execvpe(argv[0], argv, environment)
         os.environ.clear()

@@ -62,6 +62,7 @@ class Outcome:
     machine: str = ""
     attachments: dict[str, list[Any]] = field(default_factory=dict)
     is_final: bool = False  # though invalid, since another try would end alike
+    blames_hypervisor: bool = False  # for any disturbance, so that fewer lanes would not help
 
 
 def _nothing() -> None:

@@ -90,8 +90,8 @@ def sysctl(network: int | None, settings: Mapping[str, object]) -> None:
 
 
 def read_net(network: int | None, name: str) -> str:
-    with linux.inside(network):
-        return Path("/proc/thread-self/net", name).read_text()
+    with linux.inside(network), open(f"/proc/thread-self/net/{name}", "rb", 0) as file:  # noqa: PTH123
+        return file.read().decode()
 
 
 def open_sockets(host: Host) -> set[str]:

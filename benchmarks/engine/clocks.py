@@ -66,7 +66,7 @@ def repeats(folder: Path) -> Iterator[bool]:
     for (protocol, server), own in trials.groupby(["protocol", "server"]):
         gaps = []
         for trial, time_s in zip(own.trial, own.time_s, strict=True):
-            argv = ["rerun", folder / "first", trial, "--out", folder / trial]
+            argv = ["rerun", str(folder / "first"), trial, "--out", str(folder / trial)]
             subprocess.run([*QUICLAB, *argv], check=True, stdout=subprocess.DEVNULL)
             with Store(folder / trial) as store:
                 gaps.append(abs(trials_frame(store).time_s[0] / time_s - 1))

@@ -7,7 +7,7 @@ from pathlib import Path
 from quiclab.engine import linux
 from quiclab.process import SYSTEM_PATH
 
-SHARED = Path("/dev/shared")  # the kernel's folder on the machine, whose other files are read-only
+SHARED = Path("/dev/shared")  # the kernel's folder on the machine
 TEMPORARY = Path("/dev/shm")
 
 
@@ -20,6 +20,7 @@ def mount() -> None:
     linux.mount("devpts", "/dev/pts", "devpts")
     linux.mount("tmpfs", TEMPORARY, "tmpfs")
     linux.mount("hostfs", SHARED, "hostfs", options=sys.argv.pop(1))
+    linux.mount("hostfs", "/tmp", "hostfs", options="/tmp")  # for programs that ignore TMPDIR
     Path("/dev/fd").symlink_to("/proc/self/fd")
     for number, name in enumerate(("stdin", "stdout", "stderr")):
         Path("/dev", name).symlink_to(f"/proc/self/fd/{number}")

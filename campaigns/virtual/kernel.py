@@ -13,7 +13,7 @@ from typing import Self
 
 from quiclab import components
 from quiclab.errors import LabError
-from quiclab.process import NOBODY
+from quiclab.process import WITHOUT_ROOT
 from testbed.machine import VIRTUAL_KERNEL
 
 # The files through which the two sides talk. The guest can make no others.
@@ -25,8 +25,8 @@ _START = "import sys, runpy; sys.path.insert(0, sys.argv.pop(1)); runpy.run_modu
 _START += "['main']()"
 _SHARED_MEMORY = Path("/dev/shm")
 # It reads what root can, for a checkout in a closed folder, and writes only what anyone may.
-_WITHOUT_ROOT = [
-    *("--reuid", str(NOBODY), "--regid", str(NOBODY), "--clear-groups"),
+_AS_READER = [
+    *WITHOUT_ROOT,
     *("--securebits", "+no_setuid_fixup"),
     *(f"--{each}=-all,+dac_read_search" for each in ("inh-caps", "ambient-caps", "bounding-set")),
 ]
@@ -48,8 +48,8 @@ class Kernel:
         (own := self.folder / "own").mkdir()
         own.chmod(0o777)
         start = [sys.executable, "--", "-I", "-B", "-c", _START, str(components.ROOT), module]
-        argv = ["setpriv", *(_WITHOUT_ROOT if os.geteuid() == 0 else ())]
-        argv += ["--no-new-privs", "--pdeathsig", "KILL", str(VIRTUAL_KERNEL.path())]
+        argv = ["setpriv", *(_AS_READER if os.geteuid() == 0 else ["--no-new-privs"])]
+        argv += ["--pdeathsig", "KILL", str(VIRTUAL_KERNEL.path())]
         argv += [f"mem={memory_bytes // 2**20:.0f}M", f"uml_dir={own}", "umid=kernel"]
         argv += ["time-travel=inf-cpu", "seccomp=on", "con=null", "con0=null,fd:1", "quiet"]
         argv += ["root=/dev/root", "rootfstype=hostfs", "rootflags=/", "ro", "console=tty"]

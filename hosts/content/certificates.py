@@ -2,6 +2,7 @@
 
 import base64
 import datetime
+import functools
 import hashlib
 import ipaddress
 from collections.abc import Mapping
@@ -23,6 +24,14 @@ class Certificates:
     certificate: Path
     key: Path
     key_pin: str  # the base64 SHA-256 of the public key, as Chromium takes it
+
+
+@functools.cache
+def warm_up() -> None:
+    """A process's first certificate takes far longer than later ones. Lanes inherit that work."""
+    key = ec.generate_private_key(ec.SECP256R1())
+    certificate("authority", key.public_key(), key, datetime.datetime.now(datetime.UTC), *AUTHORITY)
+    private_pem(key)
 
 
 def issue(folder: Path, addresses: Mapping[str, str]) -> Certificates:

@@ -15,7 +15,6 @@ from typing import Any
 
 from aioquic.quic import events
 
-from hosts.aioquic_internals import TunnelConnection
 from hosts.aioquic_logs import Logs
 from hosts.clients.roaming import Roaming
 from hosts.masque import program
@@ -81,8 +80,7 @@ class Forwarder:
             cafile=arguments.ca,
             max_datagram_frame_size=65_536 if datagrams else None,
         )
-        quic = TunnelConnection(configuration=configuration)
-        quic.serves_in_fixed_order = arguments.fixed_order
+        quic = program.connection(arguments, self._logs, configuration=configuration)
         session = ClientSession(quic, self.counters, arguments.buffer_bytes, datagrams=datagrams)
         return Roaming(quic, proxy, migrates=not arguments.no_migration), session
 

@@ -15,6 +15,7 @@ from aioquic.quic.configuration import QuicConfiguration
 from aioquic.quic.congestion.base import QuicCongestionControl, register_congestion_control
 from aioquic.quic.packet_builder import QuicSentPacket
 
+from hosts.aioquic_internals import TunnelConnection
 from hosts.aioquic_logs import Logs
 from hosts.masque.session import Counters
 
@@ -59,6 +60,7 @@ def parser(description: str | None) -> argparse.ArgumentParser:
     flags.add_argument("--packet-bytes", type=int, default=1380)
     flags.add_argument("--buffer-bytes", type=int, default=1 << 17, help="for each tunnel")
     flags.add_argument("--fixed-order", action="store_true", help="serve the lowest stream first")
+    flags.add_argument("--hold-acks", action="store_true", help="for packets that go anyway")
     flags.add_argument("--idle-timeout-s", type=float, default=600)
     Logs.add_flags(flags)
     return flags
@@ -75,6 +77,13 @@ def configuration(arguments: argparse.Namespace, logs: Logs, **more: Any) -> Qui
         **logs.settings(),
         **more,
     )
+
+
+def connection(arguments: argparse.Namespace, logs: Logs, **keywords: Any) -> TunnelConnection:
+    quic = TunnelConnection(**keywords)
+    quic.serves_in_fixed_order, quic.holds_acks = arguments.fixed_order, arguments.hold_acks
+    logs.lighten(quic)
+    return quic
 
 
 def udp_socket(host: str) -> socket.socket:

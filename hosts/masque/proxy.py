@@ -8,8 +8,8 @@ import socket
 import sys
 import time
 import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -40,7 +40,7 @@ class _Client:
 class Proxy:
     def __init__(self, arguments: argparse.Namespace, logs: Logs) -> None:
         self.counters = Counters()
-        self._arguments = arguments
+        self._arguments, self._logs = arguments, logs
         self._configuration = program.configuration(
             arguments, logs, is_client=False, max_datagram_frame_size=65_536
         )
@@ -60,17 +60,15 @@ class Proxy:
                     for datagram, address in program.waiting(udp):
                         self._from_client(datagram, address)
                 elif udp in self._tunnels:
-                    self._from_target(udp)
+                    self._contain(self._tunnels[udp][0], self._from_target, udp)
             for client in list(self._clients):
                 if client.has_news or time.monotonic() >= client.timer:
-                    with self._contained(client):
-                        self._advance(client)
+                    self._contain(client, self._advance, client)
 
-    @contextmanager
-    def _contained(self, client: _Client) -> Iterator[None]:
+    def _contain(self, client: _Client, work: Callable[..., None], *arguments: Any) -> None:
         """Whatever one client provokes ends only its own connection."""
         try:
-            yield
+            work(*arguments)
         except Exception:
             traceback.print_exc()
             self._forget(client)
@@ -80,8 +78,7 @@ class Proxy:
         client = self._by_id.get(datagram[1 : 1 + id_bytes]) or self._client_of(datagram)
         if client:
             client.has_news = True
-            with self._contained(client):
-                client.quic.receive_datagram(datagram, address, time.monotonic())
+            self._contain(client, client.quic.receive_datagram, datagram, address, time.monotonic())
 
     def _client_of(self, datagram: bytes) -> _Client | None:
         configuration = self._configuration
@@ -98,10 +95,12 @@ class Proxy:
             or len(self._clients) >= MAX_CONNECTIONS
         ):
             return None
-        quic = TunnelConnection(
-            configuration=configuration, original_destination_connection_id=header.destination_cid
+        quic = program.connection(
+            self._arguments,
+            self._logs,
+            configuration=configuration,
+            original_destination_connection_id=header.destination_cid,
         )
-        quic.serves_in_fixed_order = self._arguments.fixed_order
         client = self._by_id[header.destination_cid] = self._by_id[quic.host_cid] = _Client(quic)
         self._clients.append(client)
         return client
@@ -110,12 +109,11 @@ class Proxy:
         client, stream = self._tunnels[udp]
         assert client.session
         client.has_news = True
-        with self._contained(client):
-            try:
-                for payload, _ in program.waiting(udp, most=256):
-                    client.session.send(stream, payload)
-            except OSError as error:
-                self._socket_failed(client, stream, error)
+        try:
+            for payload, _ in program.waiting(udp, most=256):
+                client.session.send(stream, payload)
+        except OSError as error:
+            self._socket_failed(client, stream, error)
 
     def _advance(self, client: _Client) -> None:
         quic, client.has_news = client.quic, False

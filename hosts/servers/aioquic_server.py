@@ -61,11 +61,16 @@ async def run(arguments: argparse.Namespace) -> None:
     tickets: dict[bytes, SessionTicket] = {}
     stop = asyncio.Event()
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stop.set)
+
+    def create_protocol(quic: Any, **keywords: Any) -> FileProtocol:
+        logs.lighten(quic)
+        return FileProtocol(arguments.root, quic, **keywords)
+
     server = await serve(
         "0.0.0.0",
         443,
         configuration=configuration,
-        create_protocol=lambda quic, **kwargs: FileProtocol(arguments.root, quic, **kwargs),
+        create_protocol=create_protocol,
         session_ticket_fetcher=lambda label: tickets.pop(label, None),
         session_ticket_handler=lambda ticket: tickets.update({ticket.ticket: ticket}),
         retry=arguments.retry,

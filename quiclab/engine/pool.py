@@ -95,7 +95,8 @@ class Pool:
         assert outcome.cost is not None
         self.costs.learn(job.planned, outcome.cost)
         was_disturbed = outcome.status is Status.INVALID and not outcome.is_final
-        self.capacity.adapt(outcome.cost.measured_s, disturbed=was_disturbed)
+        if not (was_disturbed and outcome.blames_hypervisor):
+            self.capacity.adapt(outcome.cost.measured_s, disturbed=was_disturbed)
         return outcome
 
     def _next_that_fits(self, queue: deque[Job]) -> Job | None:

@@ -48,6 +48,7 @@ OWN_WAIT = Limit(0.5, 0.03)
 UNWATCHED_S = Limit(0.05, 0.003)  # from the first packet until the client has its priority
 STEAL_S = Limit(0.05, 0.02)  # per core; the kernel counts it in hundredths of a second
 
+_SOME_STEAL_S = Limit(0.01, 0.005)  # enough to make packets late
 _RECORD_BYTES = 6000  # of memory for each frame, while the packet record is read
 
 
@@ -177,6 +178,7 @@ class Audit:
         }
         self._trial.note(audit=audit)
         self._trial.disturbances += judge(audit, has_cpu_time=has_cpu_time)
+        self._trial.outcome.blames_hypervisor = _SOME_STEAL_S.is_passed(audit["steal_s"], span_s)
         record_bytes = min(audit["packets"], MOST_FRAMES) * _RECORD_BYTES
         self._trial.outcome.cost = Cost(
             round(span_s, 4), cpu_s, 0.0, self._memory_bytes + record_bytes

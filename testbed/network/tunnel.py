@@ -134,6 +134,7 @@ class Hop:
             packet_bytes=asked.outer_size,
             buffer_bytes=UNBOUNDED_BYTES if buffer == _UNBOUNDED else units.size_bytes(buffer),
             fixed_order=asked.scheduler == "fixed",
+            holds_acks=cell.get("stack") != "published",
         )
         nested_bytes = max(outer.payload_bytes, SMALLEST_PACKET_BYTES)
         nested = dataclasses.replace(outer, packet_bytes=nested_bytes)

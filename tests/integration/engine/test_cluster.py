@@ -9,6 +9,7 @@ import pytest
 from benchmarks.engine.cluster import play
 from campaigns.cluster.access import Access
 from campaigns.cluster.coordinator import connect
+from quiclab import load
 from quiclab.engine.lane import in_lane
 from quiclab.engine.store import Store
 from quiclab.errors import BadInput, LabError
@@ -53,6 +54,20 @@ def test_a_worker_with_another_version_is_refused(tmp_path):
     done = in_lane(on_loopback)
     assert done.returncode == 1
     assert "is refused: curl is curl 8" in done.stderr
+
+
+def test_workers_run_trials_on_the_virtual_clock(tmp_path):
+    flags = ["--clock=virtual", "--size=1KB", "--loss=0", "--delay=900", "--runs=1"]
+
+    def on_loopback():
+        start_nodes()
+        return quiclab("run", "single_stream", *flags, "--cluster=127.0.0.1", "--out", tmp_path)
+
+    done = in_lane(on_loopback)
+    assert done.returncode == 0, done.stderr
+    trials = load(tmp_path).trials
+    assert (list(trials.status), set(trials.clock)) == (["ok", "ok"], {"virtual"})
+    assert (trials.time_s > 2 * 1.8).all()
 
 
 def test_an_answer_that_died_with_its_worker_is_not_waited_for():

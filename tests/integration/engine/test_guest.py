@@ -3,16 +3,20 @@ import sys
 
 from quiclab import components
 from tests.guest.machine import run_in_guest
+from tests.guest.virtual import run_on_virtual_clock
 
 
-def test_links_and_migration_work_on_a_stock_kernel(tmp_path):
-    files = [
-        "tests/guest/on_stock_kernel.py",
-        "tests/integration/explain/test_record.py",
-        "tests/integration/network/test_links.py",
-        "tests/integration/network/test_rich_links.py",
-    ]
-    argv = [sys.executable, "-B", "-m", "pytest", "-v", "--color=no", "--noconftest", *files]
+def test_links_work_with_netem_and_exact_timing():
+    files = ["explain/test_record.py", "network/test_links.py", "network/test_rich_links.py"]
+    status, console = run_on_virtual_clock("-v", *(f"tests/integration/{each}" for each in files))
+    print(console)
+    assert status == 0
+
+
+def test_the_real_clock_works_on_a_stock_kernel(tmp_path):
+    """Its audit and priorities, which the virtual clock does without."""
+    file = "tests/guest/on_stock_kernel.py"
+    argv = [sys.executable, "-B", "-m", "pytest", "-v", "--color=no", "--noconftest", file]
     status, console = run_in_guest(argv, tmp_path, silence_s=300)
     print(console)
     assert status == 0

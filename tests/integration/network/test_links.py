@@ -1,4 +1,4 @@
-"""Links measured from outside, on whichever back end `auto` takes. The guest runs these too."""
+"""Links measured from outside, on whichever back end `auto` takes, and on both clocks."""
 
 import json
 import math
@@ -7,6 +7,9 @@ import re
 import pytest
 
 from cli.main import dispatch
+from quiclab.engine.linux import HAS_VIRTUAL_CLOCK
+
+SOON_S = 0.02 if HAS_VIRTUAL_CLOCK else 0.001  # under 10 ms, ping spins
 
 
 @pytest.fixture
@@ -62,7 +65,9 @@ def test_tcp_gets_the_rate_less_its_headers(execute, direction, rate_mbit):
 
 @pytest.mark.parametrize("direction", ["up", "down"])
 def test_loss_is_what_was_asked(execute, direction):
-    output = execute(f"--delay 0 --loss-{direction} 10", "ping -q -n -c 1500 -i 0.001 -W 1 origin")
+    output = execute(
+        f"--delay 0 --loss-{direction} 10", f"ping -q -n -c 1500 -i {SOON_S} -W 1 origin"
+    )
     low, high = binomial_interval(1500, 0.1)
     assert low <= 1500 - int(re.search(r"(\d+) received", output)[1]) <= high
 
@@ -73,15 +78,17 @@ def test_a_burst_fills_the_queue_and_leaves_one_frame_at_a_time(execute, queue):
     flags = f"--rate-up 500kbit --rate-down 1Gbit --delay 100 --queue-up {queue}"
     times = round_trips_ms(execute(flags, "ping -n -c 40 -l 40 -s 1472 -W 2 origin"))
     # One frame on the wire and ten behind it; frames that are only delayed take no room.
-    assert len(times) == 11
+    # Where a burst takes no time at all, netem has yet to put the first on the wire.
+    count = 10 if HAS_VIRTUAL_CLOCK else 11
+    assert len(times) == count
     assert times[0] >= 200 + frame_ms - 1
-    assert times[-1] == pytest.approx(200 + 11 * frame_ms, abs=frame_ms / 2)
+    assert times[-1] == pytest.approx(200 + count * frame_ms, abs=frame_ms / 2)
 
 
 @pytest.mark.parametrize(("direction", "arrivals"), [("up", 0), ("down", 3)])
 def test_loss_stays_in_its_direction(execute, direction, arrivals, tmp_path):
     script = tmp_path / "ask.sh"
-    script.write_text('ping -c 3 -i 0.01 -W 1 origin; cat "/proc/$(pgrep iperf3)/net/snmp"')
+    script.write_text('ping -c 3 -i 0.02 -W 1 origin; cat "/proc/$(pgrep iperf3)/net/snmp"')
     output = execute(f"--loss-{direction} 100", f"sh {script}", "iperf3 --server")
     assert "0 received" in output
     assert int(re.search(r"^Icmp: (\d+)", output, re.MULTILINE)[1]) == arrivals

@@ -1,4 +1,4 @@
-"""Links beyond rate, delay and loss, measured from outside. The guest runs these too."""
+"""Links beyond rate, delay and loss, measured from outside, on both clocks."""
 
 import itertools
 import re
@@ -85,7 +85,7 @@ def test_a_trace_starts_with_the_first_packet_and_repeats(tmp_path, text, offset
 
 def test_udp_is_blocked_or_policed_and_the_rest_is_not():
     def work(lab):
-        return traffic.udp_flow(lab, 5, 0.3, 0.1), traffic.ping(lab, 2, 0.01)
+        return traffic.udp_flow(lab, 5, 0.3, 0.1), traffic.ping(lab, 2, 0.02)
 
     arrivals, answers = traffic.on_link({"udp": "blocked"}, work)
     assert (arrivals, len(answers)) == ([], 2)

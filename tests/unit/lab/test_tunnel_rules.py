@@ -302,6 +302,36 @@ def test_each_tunnels_buffer_is_bounded(issued, datagrams):
     assert ends.proxy.quic.waiting_bytes(full) == 0
 
 
+def test_a_held_acknowledgement_goes_with_the_next_payload_or_soon(issued):
+    ends = Ends(issued)
+    stream, near, far = ends.open(), ends.client.quic, ends.proxy.quic
+    near.holds_acks = True
+
+    def from_proxy(*, is_lost=False):
+        ends.now += 0.01
+        ends.proxy.send(stream, bytes(100))
+        ((datagram, _),) = far.datagrams_to_send(ends.now)
+        if not is_lost:
+            near.receive_datagram(datagram, ("proxy", 443), ends.now)
+
+    def is_acknowledged(after_s):
+        for datagram, _ in near.datagrams_to_send(ends.now + after_s):
+            far.receive_datagram(datagram, ("client", 1), ends.now + after_s)
+        return far._loss.bytes_in_flight == 0
+
+    from_proxy()
+    assert not is_acknowledged(0.002)
+    ends.client.send(stream, b"answer")
+    assert is_acknowledged(0.003)
+    from_proxy()
+    assert not is_acknowledged(0.004)
+    assert near.get_timer() == pytest.approx(ends.now + 0.005)
+    assert is_acknowledged(0.0051)
+    from_proxy(is_lost=True)
+    from_proxy()
+    assert len(near.datagrams_to_send(ends.now)) == 1
+
+
 @pytest.mark.parametrize("fixed_order", [True, False])
 def test_a_fixed_order_starves_the_later_tunnel(issued, fixed_order):
     ends = Ends(issued, datagrams=False, fixed_order=fixed_order)
