@@ -130,8 +130,7 @@ def requests_of(chosen: Sequence[Part]) -> list[Request]:
 
 
 def table(chosen: Sequence[Part], results: Results) -> Table:
-    cells = {cell.stored.id: cell for each in results.experiments for cell in each.cells}
-    rows = []
+    cells, rows = _cells(results), []
     for name in dict.fromkeys(part.claim for part in chosen):
         own = [part for part in chosen if part.claim == name]
         judged = [
@@ -144,11 +143,20 @@ def table(chosen: Sequence[Part], results: Results) -> Table:
         for part, each in zip(own, judged, strict=True):
             ours = [each[stack].text if stack in each else "-" for stack in STACKS]
             is_first = part is own[0]
-            row = [name * is_first, part.label, _published(part), *ours, verdict * is_first]
-            rows.append([*row, _across(part, cells)])
+            rows.append([name * is_first, part.label, _published(part), *ours, verdict * is_first])
     headings = ["claim", "measure", "published", "ours as published", "ours matched", "verdict"]
-    headings.append("matched, across implementations")
     return Table("the claims: medians or their ratios, with 95 % intervals", headings, rows)
+
+
+def table_across(chosen: Sequence[Part], results: Results) -> Table:
+    cells = _cells(results)
+    rows = [[e.claim, e.label, *_across(e, cells)] for e in chosen if len(e.by_server) > 1]
+    headings = ["claim", "measure", "across implementations", "true with", "false with", "range"]
+    return Table("the claims on the matched stack, with each server", headings, rows)
+
+
+def _cells(results: Results) -> dict[str, CellResult]:
+    return {cell.stored.id: cell for each in results.experiments for cell in each.cells}
 
 
 def sayings(chosen: Sequence[Part]) -> Table:
@@ -168,23 +176,19 @@ def _published(part: Part) -> str:
     return str(part.facts.get("published") or words[part.facts["expected"]])
 
 
-def _across(part: Part, cells: Mapping[str, CellResult]) -> str:
+def _across(part: Part, cells: Mapping[str, CellResult]) -> list[str]:
     """By the claim's direction alone: its size was that of the study's own programs."""
     facts = {**part.facts, "published": None}
     judged = {server: _judge(facts, each, cells) for server, each in part.by_server.items()}
-    if len(judged) < 2:
-        return "-"
     rated = sorted((e.value, server) for server, e in judged.items() if e.value is not None)
     holds = sum(e.verdict in (Verdict.REPRODUCED, Verdict.DIRECTION_ONLY) for e in judged.values())
     fails = sum(each.verdict is Verdict.NOT_REPRODUCED for each in judged.values())
     word = "depends" if holds and fails else "unclear"
     word = {holds: "holds", fails: "does not hold"}.get(len(judged), word)
-    text = f"{word}: true with {holds} of {len(judged)}, false with {fails}"
-    if rated:
-        ends = (f"{value:.2f} ({server})" for value, server in (rated[0], rated[-1]))
-        text += f"; from {' to '.join(ends)}"
-    missing = [server for server, each in judged.items() if each.value is None]
-    return text + (f"; no result from {', '.join(missing)}" if missing else "")
+    ends = dict.fromkeys(f"{value:.2f} ({server})" for value, server in rated[:1] + rated[-1:])
+    missing = ", ".join(server for server, each in judged.items() if each.value is None)
+    spread = [" to ".join(ends), missing and f"no result from {missing}"]
+    return [word, f"{holds} of {len(judged)}", str(fails), "; ".join(filter(None, spread))]
 
 
 class _Judged(NamedTuple):

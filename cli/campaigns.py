@@ -1,20 +1,32 @@
 """The commands that measure, analyse, and draw a conclusion."""
 
 import dataclasses
+import shutil
+import sys
 from collections.abc import Sequence
+from pathlib import Path
 
+from analysis.report import scorecard
 from analysis.report.tables import Table
 from analysis.results import Results, load
 from campaigns import claims as published
-from campaigns import settings
+from campaigns import settings, sweep_file
+from campaigns import survey as surveying
 from campaigns.campaign import Campaign
 from campaigns.catalogue import find
 from campaigns.crossover import Search
 from cli import display
 from cli.measure import fill, measuring_parser
+from hosts.servers import SERVERS, STAND_IN
+from hosts.stacks import SHIPPED
+from quiclab import components, units
 from quiclab.engine.store import Store
-from quiclab.experiment import parse_flag
+from quiclab.errors import BadInput
+from quiclab.experiment import Factor, parse_flag
 from quiclab.plan import Request
+from testbed.factors import SERVING
+
+_COLUMN_WIDTH = 25
 
 
 def claims(arguments: Sequence[str]) -> int:
@@ -47,8 +59,10 @@ def claims(arguments: Sequence[str]) -> int:
             parts = published.parts(
                 ",".join(names), quick=parsed.quick, runs=runs, servers=servers, stacks=stacks
             )
-        found = [published.sayings(parts), published.table(parts, load(store))]
-    return _conclude(campaign, found)
+        results = load(store)
+    found = [published.sayings(parts), published.table(parts, results)]
+    across = published.table_across(parts, results)
+    return _conclude(campaign, [*found, across] if across.rows else found)
 
 
 def crossover(arguments: Sequence[str]) -> int:
@@ -79,6 +93,76 @@ def crossover(arguments: Sequence[str]) -> int:
 
     search.run(measure)
     return _conclude(first, search.tables())
+
+
+def survey(arguments: Sequence[str]) -> int:
+    parser = measuring_parser("survey", "Scores how each server behaves, from its packets.")
+    parser.usage = "%(prog)s [FILE.toml] [flags]"
+    parser.add_argument(
+        "file", nargs="?", type=Path, metavar="FILE.toml", help="with [server.NAME] tables"
+    )
+    parser.add_argument(
+        "--server", metavar="X", help="these, tcp, or all (those installed or declared)"
+    )
+    only = Factor.among("only", surveying.TRAITS, ",".join(surveying.TRAITS), "these traits")
+    parser.add_argument("--only", metavar="X", default=only.default, help=only.help)
+    parser.add_settings({"runs": settings.PER_EXPERIMENT["runs"]})
+    own = [factor for factor in SERVING if factor.name in surveying.SETTINGS]
+    parser.add_factors(
+        own, "the servers' settings (one value each; here --stack starts as shipped)"
+    )
+    parsed, texts = parser.read(arguments)
+
+    declared = sweep_file.read_declarations(parsed.file) if parsed.file else ()
+    given = {"stack": "shipped"} | {e.name: texts.pop(e.name) for e in own if e.name in texts}
+    for factor in (each for each in own if len(each.values(given.get(each.name))) > 1):
+        raise BadInput(f"--{factor.name} {given[factor.name]}: a survey takes one value")
+    runs = parse_flag(
+        "runs", texts.get("runs", str(surveying.RUNS)), settings.PER_EXPERIMENT["runs"].parse
+    )
+    traits = list(map(str, only.values(parsed.only)))
+    chosen = surveying.Survey(_senders(parsed.server), traits, given, runs)
+    how = settings.run_settings({"timeout": surveying.TIMEOUT} | texts, declared)
+    campaign = Campaign("survey", chosen.requests(), how, chosen.plan(how.options))
+    if parsed.dry_run:
+        display.show_plan(campaign)
+        return 0
+    fill(campaign, parsed, ["survey", *arguments])
+
+    command = [*components.command(), "survey", *([str(parsed.file)] if parsed.file else [])]
+    command += ["--program", texts["program"]] if "program" in texts else []
+    with Store(campaign.out) as store:
+        results = load(store)
+        lines = chosen.lines(results, how.options, command)
+        store.conclude(
+            [e.as_data() for e in scorecard.tables(chosen.senders, lines, len(chosen.senders))]
+        )
+        page = scorecard.write_page(store, chosen.senders, lines, given, results.tally())
+    most = max(shutil.get_terminal_size((400, 0)).columns // _COLUMN_WIDTH - 1, 2)
+    display.show_tables(scorecard.tables(chosen.senders, lines, most))
+    print(f"\n{results.tally()}\nScorecard: {page}")
+    return 0
+
+
+def _senders(text: str | None) -> list[str]:
+    names = list(
+        dict.fromkeys([surveying.TCP, *(k for k, e in SERVERS.items() if "h3" in e.protocols)])
+    )
+    if text is not None:
+        return list(
+            map(str, Factor.among("server", names, None, "", everything=names).values(text))
+        )
+    absent = [
+        name
+        for name in names[1:]
+        if name != STAND_IN
+        and (component := SERVERS[name].program(SHIPPED).component)
+        and not components.is_installed(component)
+    ]
+    if absent:
+        left = f"{units.counted(len(absent), 'server')} not installed ({', '.join(absent)})"
+        print(f"quiclab: leaving out {left}; --server all installs them", file=sys.stderr)
+    return [name for name in names if name not in absent]
 
 
 def _conclude(campaign: Campaign, found: list[Table]) -> int:

@@ -14,7 +14,7 @@ COMMANDS = {
     "run": ("measure", "run", "run an experiment, ours by NAME or your own FILE.py"),
     "sweep": ("measure", "sweep", "run the batch of experiments in FILE.toml"),
     "claims": ("campaigns", "claims", "test six studies' claims"),
-    "survey": ("survey", "survey", "score how each server behaves, from its packets"),
+    "survey": ("campaigns", "survey", "score how each server behaves, from its packets"),
     "crossover": ("campaigns", "crossover", "find where the better protocol changes"),
     "python": ("measure", "python", "run a script of yours that uses quiclab from Python"),
     "exec": ("explore", "execute", "run a command on the client of a shaped network"),

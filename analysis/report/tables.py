@@ -133,11 +133,14 @@ def pairs(experiment: ExperimentResult, metric: str | None = None, *, brief: boo
                 _ratio(pair),
                 format_interval(pair.ratio.interval),
                 _verdict(pair, experiment, metric, pair_name(experiment, pair, pair.newer)) + lost,
-                *([] if brief else [implementations.unmatched(pair) or "-"]),
+                implementations.unmatched(pair) or "-",
             ]
         )
     headings = [*map(name_of, columns), "pair", "ratio", "95 % interval", "verdict"]
-    headings += [] if brief else [_UNMATCHED]
+    if brief or all(row[-1] == "-" for row in rows):
+        rows = [row[:-1] for row in rows]
+    else:
+        headings.append(_UNMATCHED)
     between = name_of(experiment.contrast.column)
     title = f"ratios of median {metric} between {between}s"
     return Table(title, headings, rows, only_sender(experiment))

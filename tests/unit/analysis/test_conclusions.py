@@ -63,7 +63,7 @@ def made_up(requests, time_s):
 @pytest.mark.parametrize("quick", [True, False])
 def test_every_claim_has_cells_that_exist(quick):
     parts = claims.parts(None, quick=quick, runs=None)
-    assert len({part.claim for part in parts}) == 26
+    assert len({part.claim for part in parts}) == 30
     assert not any(each.unsupported for each in make_plan(claims.requests_of(parts), Options()))
     assert {row[-1] for row in claims.table(parts, Results([], [])).rows} == {"too few runs", ""}
 
@@ -77,6 +77,22 @@ def test_a_claim_is_judged_as_published_and_shown_as_matched():
     ((_, _, published, ours, matched, verdict),) = claims.table(parts, results).rows
     assert (published, ours[:4], verdict) == ("0.142", "0.14", "reproduced")
     assert float(matched.split()[0]) == pytest.approx(1, abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("caddys_s", "expected"),
+    [(50, ["holds", "2 of 2", "0"]), (200, ["depends", "1 of 2", "1"])],
+)
+def test_a_claim_is_judged_with_each_server(caddys_s, expected):
+    parts = claims.parts("l2", quick=True, runs=None, servers=["nginx", "caddy"])
+    times_s = {("h3", "nginx"): 25, ("h3", "caddy"): caddys_s}
+    results = made_up(
+        claims.requests_of(parts), lambda cell: times_s.get((cell["protocol"], cell["server"]), 100)
+    )
+    ((_, _, *verdict, spread),) = claims.table_across(parts, results).rows
+    assert verdict == expected
+    assert spread.startswith("0.2")
+    assert spread.endswith("(caddy)")
 
 
 @pytest.mark.parametrize(("slope", "count"), [(1, 1), (0, 0)])

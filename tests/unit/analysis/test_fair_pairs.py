@@ -63,7 +63,7 @@ def test_what_only_one_side_can_have_leaves_them_a_pair(tmp_path):
 
 def test_with_two_clients_the_protocol_alone_gets_no_credit(tmp_path):
     experiment = downloads(tmp_path, {"client": "wget"}, {"client": "quiche"})
-    assert findings(experiment)[0].startswith("wget h2 does better")
+    assert findings(experiment)[0].startswith("With nginx, wget h2 does better")
     assert tables.pairs(experiment).rows[0][-1] == "quiche h3 slower"
 
 
