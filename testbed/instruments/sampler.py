@@ -48,7 +48,7 @@ class Sampler(Watcher):
         start = time.monotonic()
         try:
             while not self.ended.wait(
-                min(max((time.monotonic() - start) / 20, _SHORTEST_STEP_S), _LONGEST_STEP_S)
+                min(max((time.monotonic() - start) / 50, _SHORTEST_STEP_S), _LONGEST_STEP_S)
             ):
                 self._samples.append(self._sample())
         except LabError:

@@ -39,7 +39,7 @@ def test_the_old_nginx_is_held_by_its_buffer_and_ignores_its_losses(tmp_path):
 
 def test_a_further_claim_joins_those_in_its_folder(tmp_path, monkeypatch):
     monkeypatch.setattr("analysis.report.page.write_report", lambda *_: None)  # most of the time
-    flags = ["--quick", "--runs=1", "--timeout=1", f"--out={tmp_path}"]
+    flags = ["--quick", "--runs=1", "--timeout=1", "--server=nginx", f"--out={tmp_path}"]
     assert [dispatch(["claims", *flags, "--only", name]) for name in ("L4", "l1")] == [0, 0]
     with Store(tmp_path) as store:
         verdicts = {row[0]: row[-1] for row in store.conclusions()[-1]["rows"] if row[0]}

@@ -110,7 +110,8 @@ def test_a_fall_back_to_h1(tmp_path, monkeypatch, client):
 def test_a_fall_back_from_h3(tmp_path, monkeypatch):
     edit_nginx(monkeypatch, "443 quic", "444 quic")
     edit_curl(monkeypatch, lambda argv: ["--http3" if a == "--http3-only" else a for a in argv])
-    assert_failed(sabotaged(tmp_path, protocol="h3"), "the origin served h2, not h3")
+    outcome = sabotaged(tmp_path, protocol="h3", client="curl-openssl")
+    assert_failed(outcome, "the origin served h2, not h3")
 
 
 def test_a_second_connection(tmp_path, monkeypatch):
