@@ -4,6 +4,7 @@ import fcntl
 import re
 import socket
 import struct
+import time
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -74,6 +75,15 @@ def ip(network: int | None, commands: Iterable[str]) -> None:
 def tc(network: int | None, commands: Iterable[str]) -> None:
     program = components.folders()["kernel"] / "bin" / "tc" if linux.HAS_VIRTUAL_CLOCK else "tc"
     run([program, "-batch", "-"], network, "\n".join(commands) + "\n")
+
+
+def settle() -> None:
+    """The kernel finishes bringing up a link in the background, and drops frames until then.
+
+    On the virtual clock that work may not get its turn before something sleeps.
+    """
+    if linux.HAS_VIRTUAL_CLOCK:
+        time.sleep(1e-5)
 
 
 def set_down(network: int | None, interface: str) -> None:

@@ -23,7 +23,7 @@ from topologies.link.shape import End
 from topologies.link.userspace import Emulator
 from topologies.masque import TwoHopTopo
 from topologies.migration import MigrationTopo, ProxyMigrationTopo, TwoHopMigrationTopo
-from topologies.nodes import Host, Switch, ip, set_down, sysctl
+from topologies.nodes import Host, Switch, ip, set_down, settle, sysctl
 from topologies.proxy import ProxyTopo
 from topologies.routes import first_hops, neighbours
 from topologies.switches import Fabric
@@ -101,6 +101,7 @@ class Network:
         else:
             for switch in self.mininet.switches:
                 switch.bridge()
+        settle()
         for link in self.access_links:
             assert link.shape
             for port, way in (link.intf1, link.shape.up), (link.intf2, link.shape.down):
@@ -215,7 +216,11 @@ class Network:
     def _plug(self, access: int) -> None:
         if (far_end := self.access_links[access - 1].intf2.name) in self.unplugged:
             ip(None, [f"link set {far_end} up"])
-        ip(self.client.network, self._attach_commands(access))
+        commands = self._attach_commands(access)
+        if linux.HAS_VIRTUAL_CLOCK:
+            ip(self.client.network, [commands.pop(0)])
+            settle()
+        ip(self.client.network, commands)
 
     def _attach_commands(self, access: int) -> list[str]:
         """Brings up the client's link 1 or 2. The address comes last: clients act on it."""

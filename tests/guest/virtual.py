@@ -26,6 +26,7 @@ def main():
     boot.mount()
     components.FOLDERS.update(pickle.loads((boot.SHARED / ORDER).read_bytes()))
     os.chdir(Path(__file__).parents[2])
+    os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     flags = ["--color=no", "--noconftest", "-p", "no:cacheprovider"]
     status = pytest.main([*flags, *sys.argv[1:]])
     print(f"pytest ended with {int(status)}\n{ANSWERED}", flush=True)

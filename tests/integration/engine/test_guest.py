@@ -5,18 +5,22 @@ from quiclab import components
 from tests.guest.machine import run_in_guest
 from tests.guest.virtual import run_on_virtual_clock
 
+# iperf3 spins at its end, which would stop the virtual clock.
+WITH_IPERF = "tests/integration/network/test_links.py::test_tcp_gets_the_rate_less_its_headers"
+
 
 def test_links_work_with_netem_and_exact_timing():
     files = ["explain/test_record.py", "network/test_links.py", "network/test_rich_links.py"]
-    status, console = run_on_virtual_clock("-v", *(f"tests/integration/{each}" for each in files))
+    paths = [f"tests/integration/{each}" for each in files]
+    status, console = run_on_virtual_clock("-v", f"--deselect={WITH_IPERF}", *paths)
     print(console)
     assert status == 0
 
 
 def test_the_real_clock_works_on_a_stock_kernel(tmp_path):
     """Its audit and priorities, which the virtual clock does without."""
-    file = "tests/guest/on_stock_kernel.py"
-    argv = [sys.executable, "-B", "-m", "pytest", "-v", "--color=no", "--noconftest", file]
+    tests = ["tests/guest/on_stock_kernel.py", WITH_IPERF]
+    argv = [sys.executable, "-B", "-m", "pytest", "-v", "--color=no", "--noconftest", *tests]
     status, console = run_in_guest(argv, tmp_path, silence_s=300)
     print(console)
     assert status == 0

@@ -109,7 +109,7 @@ def test_a_full_uplink_is_the_link_upwards(tmp_path):
 
 
 def test_a_stall_for_want_of_credit_is_explained(tmp_path):
-    """On OpenSSL's QUIC, curl overflows this uplink's queue, and never resends a lost MAX_STREAM_DATA."""
+    """This curl overflows the uplink's queue, and never resends a lost MAX_STREAM_DATA."""
     flags = {"protocol": "h3", "size": "3MB", "loss": 0, "delay": 20, "timeout": 3}
     flags["client"] = "curl-openssl"
     outcome = one_trial(tmp_path, "single_stream", rate_down=20, rate_up="100kbit", **flags)

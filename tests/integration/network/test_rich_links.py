@@ -2,10 +2,15 @@
 
 import itertools
 import re
+import socket
 import statistics
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 
+from quiclab.engine import linux
 from quiclab.process import Command
 from testbed.tools import traffic
 from topologies.nodes import read_net
@@ -110,13 +115,27 @@ def test_a_smaller_mtu_refuses_larger_packets():
     assert fits == 0 != too_large
 
 
+def flood_mbit(lab, seconds):
+    """Of TCP towards the client. iperf3 spins at its end, which would stop the virtual clock."""
+    with linux.inside(lab.network.hosts["origin"].network):
+        listener = socket.create_server(("", 5000))
+    with linux.inside(lab.network.client.network):
+        receiver = socket.create_connection(("origin", 5000))
+    received, end = 0, time.monotonic() + seconds
+    with listener, receiver, listener.accept()[0] as sender:
+        while time.monotonic() < end:
+            with suppress(BlockingIOError):
+                sender.send(bytes(1 << 18), socket.MSG_DONTWAIT)
+            received += len(receiver.recv(1 << 18))
+    return received / 125_000 / seconds
+
+
 def under_a_download(**flags):
     def work(lab):
-        pings = lab.start(
-            "client", "ping", Command(["ping", "-n", "-i", "0.1", "origin"], root=True)
-        )
-        mbit = traffic.tcp_mbit(lab, 2)
-        times = [float(each) - 10 for each in re.findall(r"time=([\d.]+)", pings.log.read_text())]
+        with ThreadPoolExecutor() as beside:
+            probes = beside.submit(traffic.udp_flow, lab, 0.12, 2.5, 0.3)
+            mbit = flood_mbit(lab, 2.5)
+        times = [1000 * (each.arrived_s - each.sent_s) - 5 for each in probes.result()]
         names, values = re.findall(
             r"^IpExt: (.*)", read_net(lab.network.client.network, "netstat"), re.M
         )
@@ -134,9 +153,9 @@ def under_a_download(**flags):
 def test_codel_keeps_the_queue_short_where_drop_tail_does_not():
     waits_ms = {aqm: under_a_download(aqm=aqm)[0] for aqm in ("droptail", "codel", "fq_codel")}
     print(waits_ms)
-    # A ping has a queue of its own. It waits for the frame on the wire, and under netem for one
-    # that tbf has already taken; then it has to be sent itself, twice.
-    assert waits_ms["fq_codel"] < (2 * 1514 + 2 * 98) * 8 / 5e3
+    # A probe has a queue of its own. It waits for the frame on the wire, and under netem for one
+    # that tbf has already taken; then it has to be sent itself.
+    assert waits_ms["fq_codel"] < 3 * 1514 * 8 / 5e3
     assert waits_ms["codel"] < 15 < waits_ms["droptail"]
 
 

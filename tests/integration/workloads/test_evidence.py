@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from hosts.clients import CLIENTS
+from hosts.clients.curl import OpenSslCurl
 from hosts.content import certificates
 from quiclab.engine import linux
 from quiclab.engine.lane import SCRATCH
@@ -54,13 +54,13 @@ def assert_failed(outcome, reason):
 
 
 def edit_curl(monkeypatch, change):
-    original = CLIENTS["curl"].command
+    original = OpenSslCurl.command  # each build's
 
-    def command(binary, fetch):
-        made = original(binary, fetch)
+    def command(self, binary, fetch):
+        made = original(self, binary, fetch)
         return dataclasses.replace(made, argv=change(list(made.argv)))
 
-    monkeypatch.setattr(CLIENTS["curl"], "command", command)
+    monkeypatch.setattr(OpenSslCurl, "command", command)
 
 
 def test_without_a_fault_it_is_ok(tmp_path):
@@ -110,8 +110,7 @@ def test_a_fall_back_to_h1(tmp_path, monkeypatch, client):
 def test_a_fall_back_from_h3(tmp_path, monkeypatch):
     edit_nginx(monkeypatch, "443 quic", "444 quic")
     edit_curl(monkeypatch, lambda argv: ["--http3" if a == "--http3-only" else a for a in argv])
-    outcome = sabotaged(tmp_path, protocol="h3", client="curl-openssl")
-    assert_failed(outcome, "the origin served h2, not h3")
+    assert_failed(sabotaged(tmp_path, protocol="h3"), "the origin served h2, not h3")
 
 
 def test_a_second_connection(tmp_path, monkeypatch):
