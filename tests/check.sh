@@ -33,14 +33,14 @@ if (($#)); then
     exit
 fi
 
-# The guest keeps one core busy for minutes. Tests of what programs do can share the machine with
-# it, but those that judge times or the CPU's shares wait until it has gone.
-guest=tests/integration/engine/test_guest.py
+# Guest kernels keep one core busy for minutes. Tests of what programs do can share the machine with
+# them, but those that judge real times or the CPU's shares wait until they have gone.
+guests=(tests/integration/engine/test_{guest,virtual_clock}.py)
 sharing=(tests/integration/workloads/test_{downloads,implementations,own_programs,pages,video}.py)
-nice -n 19 pytest "$guest" >"$cache/guest.log" 2>&1 &
+nice -n 19 pytest "${guests[@]}" >"$cache/guest.log" 2>&1 &
 status=0
 step pytest tests/unit "${sharing[@]}" || status=$?
 wait $! || status=$?
 cat "$cache/guest.log"
-step pytest tests/integration --ignore="$guest" "${sharing[@]/#/--ignore=}" || status=$?
+step pytest tests/integration "${guests[@]/#/--ignore=}" "${sharing[@]/#/--ignore=}" || status=$?
 exit "$status"
