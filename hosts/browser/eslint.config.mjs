@@ -2,7 +2,7 @@ import { createRequire } from "node:module";
 
 // The linter is installed outside the checkout.
 const { configs } = createRequire(process.argv[1])("@eslint/js");
-const globals = ["Buffer", "console", "fetch", "process", "setTimeout"];
+const globals = ["Buffer", "console", "fetch", "process", "setTimeout", "URL"];
 // For the functions that run in a page.
 globals.push("addEventListener", "document", "performance", "PerformanceObserver", "setInterval");
 
