@@ -38,6 +38,7 @@ fn controller(arguments: &Arguments) -> Arc<dyn ControllerFactory + Send + Sync>
 
 fn configure(arguments: &Arguments) -> Result<ServerConfig> {
     // ring's own order would ask most clients for a second hello, which costs a round trip.
+    #[expect(deprecated, reason = "pairs are matched on X25519")]
     let provider = Arc::new(CryptoProvider {
         kx_groups: vec![ring::kx_group::X25519, ring::kx_group::SECP256R1],
         ..ring::default_provider()
