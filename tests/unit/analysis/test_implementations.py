@@ -92,13 +92,15 @@ def test_all_is_each_server_that_can_do_the_cell(name, flags, h3):
 @pytest.mark.parametrize(
     ("h3_times", "words"),
     [
-        ({"nginx": 0.8, "quinn": 0.7}, "holds: true with 2 of 2, false with 0; from 0.70 (quinn)"),
-        ({"nginx": 1, "quinn": 0.7}, "depends: true with 1 of 2, false with 1"),
-        ({"nginx": 1, "quinn": 1.2}, "does not hold: true with 0 of 2, false with 2"),
-        ({"nginx": 0.8, "quinn": None}, "unclear: true with 1 of 2, false with 0"),
+        ({"nginx": 0.8, "quinn": 0.7}, ["holds", "2 of 2", "0"]),
+        ({"nginx": 1, "quinn": 0.7}, ["depends", "1 of 2", "1"]),
+        ({"nginx": 1, "quinn": 1.2}, ["does not hold", "0 of 2", "2"]),
+        ({"nginx": 0.8, "quinn": None}, ["unclear", "1 of 2", "0"]),
     ],
 )
 def test_a_claim_is_tried_with_each_server(tmp_path, h3_times, words):
     parts = claims.parts("Y1", quick=True, runs=5, servers=list(h3_times), stacks=["matched"])
-    (row,) = claims.table(parts, stored(tmp_path, claims.requests_of(parts), h3_times)).rows
-    assert row[-1].startswith(words)
+    (row,) = claims.table_across(parts, stored(tmp_path, claims.requests_of(parts), h3_times)).rows
+    assert row[2:5] == words
+    least, server = min((time, server) for server, time in h3_times.items() if time)
+    assert row[5].startswith(f"{least:.2f} ({server})")
