@@ -33,14 +33,20 @@ if (($#)); then
     exit
 fi
 
-# Guest kernels keep one core busy for minutes. Tests of what programs do can share the machine with
-# them, but those that judge real times or the CPU's shares wait until they have gone.
+# Guest kernels and the unit tests keep the cores busy for minutes. Tests of what programs do can share
+# the machine with them, but those that judge real times or the CPU's shares wait until they have gone.
 guests=(tests/integration/engine/test_{guest,virtual_clock}.py)
 sharing=(tests/integration/workloads/test_{downloads,implementations,own_programs,pages,video}.py)
-nice -n 19 pytest "${guests[@]}" >"$cache/guest.log" 2>&1 &
+computing=(tests/unit/{analysis,inputs})
+nice -n 19 pytest "${guests[@]}" >"$cache/guests.log" 2>&1 &
+behind=("$!")
+nice -n 19 pytest "${computing[@]}" >"$cache/computing.log" 2>&1 &
+behind+=("$!")
 status=0
-step pytest tests/unit "${sharing[@]}" || status=$?
-wait $! || status=$?
-cat "$cache/guest.log"
+step pytest "${sharing[@]}" tests/unit "${computing[@]/#/--ignore=}" || status=$?
+for process in "${behind[@]}"; do
+    wait "$process" || status=$?
+done
+cat "$cache"/{computing,guests}.log
 step pytest tests/integration "${guests[@]/#/--ignore=}" "${sharing[@]/#/--ignore=}" || status=$?
 exit "$status"
