@@ -63,11 +63,13 @@ def _panel(axes: Axes, experiment: ExperimentResult, across: Across) -> None:
     axes.set_yticks(range(len(labels)), labels)
     is_wide = high / low > 4
     axes.xaxis.set_major_locator(
-        LogLocator(subs=(1, 2, 5)) if is_wide else MaxNLocator(6, steps=[1, 2, 5])
+        LogLocator(subs=(1, 2, 5)) if is_wide else MaxNLocator(7, steps=[1, 2, 5])
     )
     axes.xaxis.set_minor_locator(NullLocator())
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     over, under = (each.factors["protocol"] for each in (typical.newer, typical.older))
     side = {"lower": f"left of 1, {over} is better", "higher": f"right of 1, {over} is better"}
     hint = f" ({side[metric.better]})" if metric.better else ""
+    if any(each.has_stand_in for each in across.pairs):
+        hint += f"\n* has no TCP, so its {under} is {STAND_IN}'s"
     axes.set_xlabel(f"{metric.label.partition(' (')[0]}:\n{over} over {under}{hint}")
