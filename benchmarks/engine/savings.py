@@ -1,4 +1,7 @@
-"""What trials cost now, beside the first release on the same machine. It needs a git checkout."""
+"""What trials cost now, beside the first release on the same machine. It needs a git checkout.
+
+A number after the folder replaces the grid's five runs.
+"""
 
 import resource
 import subprocess
@@ -58,7 +61,8 @@ def _first_release(folder: Path) -> list[str]:
 def main() -> bool:
     folder = new_folder()
     both = {"then": _first_release(folder / "checkout"), "now": QUICLAB}
-    then, now = (spent(each, COMMAND, folder / f"grid-{name}") for name, each in both.items())
+    grid = COMMAND.replace("--runs 5", f"--runs {sys.argv[2]}") if sys.argv[2:] else COMMAND
+    then, now = (spent(each, grid, folder / f"grid-{name}") for name, each in both.items())
     met = [
         verdict(f"the grid takes {share:.2f} of the {what}", share <= 0.5)
         for what, share in (("time", now.wall_s / then.wall_s), ("CPU", now.cpu_s / then.cpu_s))
