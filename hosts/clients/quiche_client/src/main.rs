@@ -239,9 +239,11 @@ fn fetch(arguments: &Arguments) -> Result<()> {
         }
         if quic.is_closed() || quic.is_draining() {
             let cause = quic.peer_error().or(quic.local_error());
-            return Err(cause
-                .map_or("idle time-out".into(), |cause| format!("{cause:?}"))
-                .into());
+            let words = cause.map_or("idle time-out".into(), |cause| {
+                let reason = String::from_utf8_lossy(&cause.reason);
+                format!("closed with error {:#x}: {reason}", cause.error_code)
+            });
+            return Err(words.into());
         }
 
         let mut inputs =
