@@ -110,7 +110,9 @@ def _send_limit(cell: CellResult) -> str | None:
     )
     if not most or held_s is None or not time_s:
         return None
-    return _size(most) if held_s > _LEAST_HELD * time_s else f"none up to {_size(most)}"
+    # A sender that refills its buffer in pieces seems merely idle for much of its wait.
+    idle_s = (_median(cell, "program_s") or 0) if held_s > _LEAST_HELD / 3 * time_s else 0
+    return _size(most) if held_s + idle_s > _LEAST_HELD * time_s else f"none up to {_size(most)}"
 
 
 def _credit(cell: CellResult) -> str | None:
