@@ -13,7 +13,7 @@ from analysis.labels import distinguishing
 from analysis.stats.medians import CONFIDENCE, Summary, summarise_trials
 from quiclab.engine.store import Store, StoredCell, StoredTrial
 from quiclab.experiment import Contrast, Metric
-from quiclab.trial import Status
+from quiclab.trial import READING, Status
 from quiclab.units import counted
 
 
@@ -164,6 +164,18 @@ def _site_notes(store: Store, experiment: ExperimentResult) -> list[str]:
     return [f"Site {site}: {' '.join(texts)}" for site, texts in notes.items() if texts]
 
 
+def _trace_notes(store: Store, experiment: ExperimentResult) -> list[str]:
+    used = tuple(
+        {
+            f"{READING} {path} ({way})"
+            for cell in experiment.cells
+            for way in ("down", "up")
+            if (path := cell.factors.get(f"trace_{way}"))
+        }
+    )
+    return [f"{name} is {text}" for name, text in store.settings().items() if name.startswith(used)]
+
+
 def load(store: Store) -> Results:
     experiments = {
         name: ExperimentResult(
@@ -185,5 +197,5 @@ def load(store: Store) -> Results:
             CellResult(cell, trials, ignores_loss, experiment.metrics, quirks, traits)
         )
     for experiment in experiments.values():
-        experiment.notes = _site_notes(store, experiment)
+        experiment.notes = _site_notes(store, experiment) + _trace_notes(store, experiment)
     return Results(list(experiments.values()), store.discarded())

@@ -25,6 +25,7 @@ from quiclab.errors import LabError
 from quiclab.plan import PlannedCell, Request, cells_of, make_plan, warn_of_idle_flags
 from quiclab.trial import Options
 from testbed.machine import check_named_programs, choose_link
+from testbed.network.links import trace_readings
 
 
 class Campaign:
@@ -71,6 +72,11 @@ class Campaign:
         for planned in self.plan:
             grouped.setdefault(planned.experiment.name, []).append(planned)
         return grouped
+
+    def trace_readings(self) -> dict[str, str]:
+        if not any(name.startswith("trace-") for each in self._requests for name in each.values):
+            return {}
+        return {k: v for each in self.supported for k, v in trace_readings(each.cell).items()}
 
     def estimate_s(self) -> float:
         return self.estimates_s[self.settings.options.clock]

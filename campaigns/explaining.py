@@ -13,11 +13,12 @@ from quiclab.trial import Trial
 
 
 def explained(experiment: Experiment) -> Experiment:
-    """With the time budget's columns if it downloads. A user's own of the same name stay theirs."""
+    """With the time budget's columns, if it has one. A user's own of the same name stay theirs."""
     if isinstance(experiment.afterwards, Reading):
         return experiment
     own = {each.column for each in (*experiment.metrics, *experiment.factors)}  # type: ignore[attr-defined]
-    added = [each for each in METRICS if "limited_by" in own and each.column not in own]
+    has_budget = experiment.has_budget or "limited_by" in own
+    added = [each for each in METRICS if has_budget and each.column not in own]
     reading = Reading({each.column for each in added}, experiment.afterwards)
     return dataclasses.replace(
         experiment, metrics=[*experiment.metrics, *added], afterwards=reading

@@ -11,7 +11,7 @@ from quiclab.plan import PlannedCell
 from quiclab.programs import Program
 from quiclab.trial import Cell, Options
 from testbed import machine, user_files
-from testbed.network.links import trace_digests
+from testbed.network.links import trace_digests, trace_readings
 
 
 def programs_of(cells: Sequence[PlannedCell]) -> set[Program]:
@@ -21,7 +21,7 @@ def programs_of(cells: Sequence[PlannedCell]) -> set[Program]:
 def inputs_of(experiment: Experiment, cell: Cell) -> dict[str, str]:
     """Makes what the cell needs, and returns a digest for each of the user's files among that."""
     certificates.warm_up()
-    return {**experiment.prepare(cell), **trace_digests(cell)}
+    return {**experiment.prepare(cell), **trace_digests(cell), **trace_readings(cell)}
 
 
 def get_ready(

@@ -13,6 +13,7 @@ from campaigns.catalogue import find
 from hosts.servers import SERVERS, STAND_IN
 from hosts.stacks import SHIPPED
 from quiclab import units
+from quiclab.errors import Unsupported
 from quiclab.plan import PlannedCell, Request, make_plan
 from quiclab.trial import Cell, Options, Status
 from testbed import planning
@@ -237,10 +238,9 @@ TRAITS = {
 
 def _tries_early_data(cell: Cell, options: Options) -> None:
     """Even where the adapter says that it has none, since the packets are to tell."""
-    is_quic = cell["protocol"] == "h3"
-    planning.check_download(
-        {**cell, "resume_session": cell["resume_session"] and not is_quic}, options
-    )
+    if cell["protocol"] != "h3":
+        raise Unsupported("it is the server's TLS that takes early data, and not TCP")
+    planning.check_download({**cell, "resume_session": False}, options)
 
 
 @dataclass(frozen=True)

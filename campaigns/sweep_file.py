@@ -18,7 +18,10 @@ from quiclab.plan import Request
 from quiclab.text_files import NotText, read_text
 
 MAX_BYTES = 1_000_000
+MAX_KEY_PARTS = 32
 
+_KEY_PART = r"""[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+"""
+_DEEP_KEY = re.compile(rf"(?:\.{_KEY_PART}){{{MAX_KEY_PARTS}}}")
 _SWEEP_HEADER = re.compile(r"\s*\[\[\s*[\"']?sweep[\"']?\s*\]\]", re.IGNORECASE)
 _SETTINGS = settings.PER_RUN | settings.PER_EXPERIMENT
 
@@ -158,6 +161,9 @@ def _experiment(sweep: _Table, common: _Table) -> Experiment:
 def _document(path: Path) -> tuple[_Table, list[tuple[int, str]]]:
     """With its numbered lines."""
     text = _read_text(path)
+    if deep := _DEEP_KEY.search(text):  # whose cost in memory is the square of its parts
+        line = text.count("\n", 0, deep.start()) + 1
+        raise BadInput(f"{path}:{line}: a key has over {MAX_KEY_PARTS} dotted parts, the limit")
     try:
         document = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:

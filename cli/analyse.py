@@ -1,7 +1,9 @@
 """The commands that read a results folder. They need neither root nor Mininet."""
 
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NoReturn
 
 from analysis.export import WRITERS, write_trials_csv
 from analysis.labels import format_number
@@ -12,8 +14,9 @@ from cli import display
 from cli.flags import Parser
 from quiclab import units
 from quiclab.engine.folder import STORE, require_writable
-from quiclab.engine.store import Store
-from quiclab.errors import BadInput
+from quiclab.engine.salvage import salvage
+from quiclab.engine.store import Damaged, Store
+from quiclab.errors import BadInput, LabError
 from quiclab.experiment import parse_flag
 
 
@@ -46,13 +49,30 @@ def export(arguments: Sequence[str]) -> int:
     asked = parsed.format or (ending if ending in WRITERS else "csv")
     kind = parse_flag("format", asked, units.choice(WRITERS))
     path = parsed.out or parsed.folder / f"trials.{kind}"
-    with Store(parsed.folder) as store:
+    try:
+        _export(parsed.folder, kind, path)
+    except Damaged:
+        # Under another name, since an earlier export may have more.
+        _export_remains(parsed.folder, kind, parsed.out or path.with_stem("trials-salvaged"))
+    return 0
+
+
+def _export(folder: Path, kind: str, path: Path) -> None:
+    with Store(folder) as store:
         if path.name == STORE or (path.exists() and not path.is_file()):
             raise BadInput(f"--out {path}: that can't be replaced; name a file for the export")
         require_writable(path.parent)
         WRITERS[kind](store, path)
     print(path)
-    return 0
+
+
+def _export_remains(folder: Path, kind: str, path: Path) -> NoReturn:
+    with tempfile.TemporaryDirectory() as sound:
+        if not (count := salvage(folder, Path(sound))):
+            raise BadInput(f"{folder / STORE} is damaged, and none of its trials can be read")
+        _export(Path(sound), kind, path)
+    saved = units.counted(count, "trial")
+    raise LabError(f"{folder / STORE} is damaged; {path} has the {saved} that could be read")
 
 
 def compare(arguments: Sequence[str]) -> int:

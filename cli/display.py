@@ -42,6 +42,7 @@ def show_plan(campaign: "Campaign") -> None:
         for reason, count in Counter(each.unsupported for each in cells).items():
             if reason:
                 print(f"  unsupported in {units.counted(count, 'cell')}: {reason}")
+    show_traces(campaign)
     trials = units.counted(sum(each.runs for each in campaign.supported), "trial")
     at_most = "at most " if any(each.precision_pct for each in campaign.supported) else ""
     duration = units.format_duration(campaign.estimate_s())
@@ -49,6 +50,11 @@ def show_plan(campaign: "Campaign") -> None:
     for clock, time_s in campaign.estimates_s.items():
         if clock != campaign.settings.options.clock:
             print(f"with --clock {clock}, roughly {units.format_duration(time_s)}")
+
+
+def show_traces(campaign: "Campaign") -> None:
+    for name, reading in campaign.trace_readings().items():
+        print(f"{name} is {reading}")
 
 
 def show_quicker_clock(campaign: "Campaign") -> None:

@@ -87,6 +87,7 @@ def fill(campaign: Campaign, parsed: argparse.Namespace, words: list[str]) -> No
     where = [] if campaign.settings.out else ["--out", str(campaign.out)]
     command = shlex.join([*components.command(), *words, *where])
     display.show_quicker_clock(campaign)
+    display.show_traces(campaign)
     try:
         with progress(campaign) as observer:
             campaign.measure(command, observer, may_install=not parsed.no_setup)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from cli.flags import Parser
 from hosts.content.sites import library
+from hosts.content.sites.site import MANIFEST
 from hosts.content.sites.sources import import_site
 from quiclab import units
 from quiclab.engine.folder import require_writable
@@ -13,7 +14,7 @@ from quiclab.experiment import parse_flag
 
 def import_(arguments: Sequence[str]) -> int:
     parser = Parser("import-site", "Stores a page, so that --site NAME can replay it.")
-    parser.add_argument("source", metavar="SOURCE", help="a folder, a HAR, a WARC or a URL")
+    parser.add_argument("source", metavar="SOURCE", help="a folder, a HAR, a WARC, a WACZ or a URL")
     parser.add_argument("--name", required=True)
     parser.add_argument("--page", help="a HAR page's number or id, a WARC's URL, a folder's file")
     parser.add_argument("--insecure", action="store_true", help="accept any certificate at the URL")
@@ -30,4 +31,6 @@ def import_(arguments: Sequence[str]) -> int:
     for note in site.notes:
         print(f"Note: {note}")
     print(f"It starts at {site.start_url}, and is kept in {folder}")
+    if site.changes:
+        print(f"`changes` in its {MANIFEST} names each request that was left out or altered.")
     return 0

@@ -6,6 +6,8 @@ NAMES = (
     "migration",
     "single_stream",
     "multi_stream",
+    "upload",
+    "requests",
     "masque",
     "page_load",
     "lighthouse",

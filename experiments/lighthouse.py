@@ -9,9 +9,10 @@ import dataclasses
 
 from hosts import browser
 from hosts.content.sites import library
+from hosts.content.sites.catalogue import RECIPES
 from quiclab.errors import TrialFailed, Unsupported
 from quiclab.experiment import Experiment, Factor, Figure, Metric, Preset
-from quiclab.trial import Cell, Cost, Trial
+from quiclab.trial import Cell, Cost, Options, Trial
 from testbed.workloads import page
 
 FORM_FACTOR = Factor.among(
@@ -25,9 +26,13 @@ SAIF = PATH | {"stack": "published", "study": "saif"}
 ADDED_DELAYS_MS = (0, 100, 200, 300, 400, 600, 800, 1000)
 
 
-def audit(trial: Trial) -> None:
-    if not library.find(trial.cell["site"]).has_bodies:
+def check(cell: Cell, options: Options) -> None:
+    page.check(cell, options)
+    if cell["site"] not in RECIPES and not library.find(cell["site"]).has_bodies:
         raise Unsupported("a recording without bodies shows Lighthouse nothing")
+
+
+def audit(trial: Trial) -> None:
     limit_ms = 1000 * (trial.options.timeout_s + 2 * QUIET_S)  # the trial's own comes first
     job = {"form_factor": trial.cell["form_factor"], "limit_ms": limit_ms, "wait_s": QUIET_S}
     result = page.load_page(trial, "lighthouse.mjs", **job)
@@ -95,7 +100,7 @@ EXPERIMENT = Experiment(
     ],
     table=["fcp_s", "speed_index_s", "lcp_s", "tti_s", "tbt_s", "cls"],
     compared=["speed_index_s", "lcp_s"],
-    check=page.check,
+    check=check,
     prepare=page.prepare,
     programs=lambda cell: [*page.programs(cell), browser.LIGHTHOUSE],
     lasts_s=lambda cell: QUIET_S,

@@ -13,6 +13,7 @@ from testbed.network import handover
 from testbed.workloads import migration
 
 PROTOCOL = Per("client", factors.ByClient(lambda each: "h2" if "h2" in each.protocols else "h3"))
+EACH_MOVE = {"handover": "none,break,make"}
 
 
 def migrate(trial: Trial) -> None:
@@ -26,6 +27,13 @@ EXPERIMENT = Experiment(
     factors=[*factors.DOWNLOAD, *handover.FACTORS],
     presets={
         "demo": Preset([{"client": "aioquic,wget-resume,curl", "protocol": PROTOCOL}], runs=5),
+        "approaches": Preset(
+            [
+                {"client": "aioquic,wget-resume,curl", "protocol": PROTOCOL, **EACH_MOVE},
+                {"client": "curl", "protocol": "h2", "mptcp": "yes", **EACH_MOVE},
+            ],
+            runs=5,
+        ),
         "paper": Preset(
             [{"client": "quiche,wget-resume,wget,curl", "protocol": PROTOCOL, **factors.LIU_PATHS}],
             runs=10,

@@ -20,6 +20,8 @@ LIU: Grid = {
 
 GALLIGAN = factors.GALLIGAN_PATH | {"size": "2MB"}
 
+RACE = {"size": "2MB", "discovery": "race"}
+
 
 def fetch(trial: Trial) -> None:
     with Lab(trial) as lab:
@@ -29,7 +31,7 @@ def fetch(trial: Trial) -> None:
 EXPERIMENT = Experiment(
     name="single_stream",
     summary="How long does one file take?",
-    factors=[*factors.DOWNLOAD, factors.RESUME_SESSION],
+    factors=[*factors.DOWNLOAD, factors.RESUME_SESSION, *factors.RACE],
     presets={
         "demo": Preset(
             [
@@ -46,9 +48,12 @@ EXPERIMENT = Experiment(
             [{**GALLIGAN, name: values} for name, values in factors.GALLIGAN_CHANGES.items()],
             runs=30,
         ),
+        "fallback": Preset(
+            [{**RACE, "udp": "open,blocked"}, {**RACE, "schedule": "1s:udp=blocked"}], runs=5
+        ),
     },
     trial=fetch,
-    metrics=factors.DOWNLOAD_METRICS,
+    metrics=[*factors.DOWNLOAD_METRICS, factors.EARLY_DATA, factors.FELL_BACK],
     figures=[
         Figure("time", "Download time", "points", y="time_s", x="size_bytes"),
         *(
@@ -64,7 +69,7 @@ EXPERIMENT = Experiment(
         ),
         factors.PROGRESS_FIGURE,
     ],
-    table=["ttfb_s", "goodput_mbit"],
+    table=["ttfb_s", "goodput_mbit", "fell_back", "early_data"],
     check=planning.check_download,
     programs=planning.download_programs,
     cost=planning.download_cost,

@@ -12,13 +12,15 @@ from hosts.stacks import Stack
 from quiclab.engine.lane import TEMPORARY
 from quiclab.process import Command, Word
 from quiclab.programs import Program
+from quiclab.units import bracketed
 
 EARLY_DATA_ACCEPTED = "early data accepted"
+GATE = 3  # the descriptor on which a client says that it is ready, and is told to begin
 
 
 @dataclass(frozen=True)
 class Fetch:
-    """What a client is asked to do: get these paths at once, over one connection."""
+    """What a client is asked to do: get these paths at once over one connection, or post a file."""
 
     host: str
     address: str
@@ -35,6 +37,15 @@ class Fetch:
     qlog: bool = False
     shows_headers: bool = False  # in its log, if it can
     one_key_exchange: bool = False  # offer only X25519, if it can be told
+    body: Path | None = None  # to post
+    quic_cc: str | None = None  # with which it sends that
+    races: bool = False  # TCP against QUIC
+    first_visit: str | None = None  # the path that one which `visits_twice` gets first
+
+    @property
+    def place(self) -> str:
+        """As curl's --resolve takes it."""
+        return f"{self.host}:443:{bracketed(self.address)}"
 
     def url(self, path: str) -> str:
         return f"https://{self.host}{path}"
@@ -60,6 +71,10 @@ class Client(ABC):
     server_names: tuple[str, ...] = ()  # further ones by which it knows its server
     multiplexes: tuple[str, ...] = ("h2", "h3")  # many requests, one connection
     resumes_sessions: ClassVar[bool] = False  # with 0-RTT, from a file
+    visits_twice: ClassVar[bool] = False  # to resume a session, and waits at GATE in between
+    quic_ccs: ClassVar[tuple[str, ...]] = ()  # for an upload, its default first; none if it can't
+    races: ClassVar[bool] = False  # TCP against QUIC, if asked to
+    changes_family: ClassVar[bool] = False  # when it migrates, from IPv4 to IPv6 or back
     migrates: ClassVar[bool] = False  # if not, it is started again after a handover
     continues: ClassVar[bool] = False  # when started again, it asks only for the rest
     survives_handover: ClassVar[bool] = True  # by one of these two ways
@@ -75,6 +90,10 @@ class Client(ABC):
 
     def build_for(self, stack: Stack, protocol: str) -> "Client":
         """Itself, unless its name stands for several builds."""
+        return self
+
+    def for_resuming(self) -> "Client":
+        """Itself, unless another program on the same library has to keep its sessions."""
         return self
 
     @abstractmethod
@@ -103,6 +122,8 @@ def own_client_flags(fetch: Fetch) -> list[Word]:
         flags += ["--session", fetch.session]
     if fetch.qlog:
         flags += ["--qlog", fetch.folder]
+    if fetch.body and fetch.quic_cc:
+        flags += ["--post", fetch.body, "--cc", fetch.quic_cc]
     for path, output in fetch.outputs.items():
         flags += ["--get", path, output]
     return flags

@@ -13,8 +13,14 @@ from hosts.content.certificates import Certificates
 from hosts.content.sites.replay import Replay
 from hosts.stacks import Stack
 from hosts.tunnel import Tunnel
+from quiclab.engine.lane import SCRATCH
 from quiclab.process import Command, Word
 from quiclab.programs import Program
+from quiclab.units import bracketed
+
+BODIES = SCRATCH / "bodies"  # has a pipe for each body, which the probe reads
+UPLOADS = "/upload"  # where a server takes requests with bodies
+RECEIVED_HEADER = "x-received-bytes"  # in its answer to them
 
 _LEAST_BUFFER_BYTES = 32 << 20
 _MOST_BUFFER_BYTES = 1 << 30
@@ -62,6 +68,13 @@ class Serving:
     back_end: Path | None = None  # the Unix socket on which nginx has the content for a front
     faces_client: bool = True  # no reverse proxy stands before it
     initial_window: int | None = None  # for h3, in packets, if it can be told
+    has_ipv6: bool = False  # it then listens on both versions of IP
+    receives: bool = False  # requests with bodies, under UPLOADS
+    sink: Path | None = None  # the Unix socket of the program that takes them for nginx
+
+    @property
+    def any_address(self) -> str:
+        return "::" if self.has_ipv6 else "0.0.0.0"
 
     @property
     def buffer_bytes(self) -> int:
@@ -87,6 +100,8 @@ class Server(ABC):
     accepts_early_data: ClassVar[bool] = True  # over QUIC
     takes_configuration: ClassVar[bool] = False  # a user's own, or further directives
     replays_sites: ClassVar[bool] = False
+    takes_bodies: ClassVar[bool] = False  # and writes each to its pipe, if it has one
+    needs_sink: ClassVar[bool] = False  # for that
     serves_subfolders: ClassVar[bool] = True  # and ranges
     sets_packet_size: ClassVar[bool] = False
     sets_initial_window: ClassVar[bool] = False
@@ -110,8 +125,11 @@ class Server(ABC):
     def command(self, binary: Path, serving: Serving) -> Command:
         """Writes the configuration, and says how to start it."""
 
-    def needs_back_end(self, *, replays: bool) -> bool:
-        """Whether it only stands in front, and gets its content from `serving.back_end`."""
+    def needs_back_end(self, *, beyond_files: bool) -> bool:
+        """Whether it only stands in front, and gets its content from `serving.back_end`.
+
+        A replay and an upload are `beyond_files`.
+        """
         return False
 
     def stream_limit_bytes(self, stack: Stack) -> int | None:
@@ -155,6 +173,8 @@ def own_server_flags(serving: Serving) -> list[Word]:
         flags += ["--packet-bytes", serving.packet_bytes]
     if serving.initial_window:
         flags += ["--initial-window", serving.initial_window]
+    flags += ["--ipv6"] if serving.has_ipv6 else []
+    flags += ["--bodies", BODIES] if serving.receives else []
     return flags
 
 
@@ -172,5 +192,6 @@ def template(beside: str, name: str) -> jinja2.Template:
 
 def configure(source: jinja2.Template, name: str, serving: Serving) -> Path:
     path = serving.folder / name
-    path.write_text(source.render(vars(serving), buffer_bytes=serving.buffer_bytes))
+    more = {"buffer_bytes": serving.buffer_bytes, "any_address": serving.any_address}
+    path.write_text(source.render(vars(serving), **more, bracketed=bracketed, uploads=UPLOADS))
     return path

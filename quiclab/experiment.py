@@ -214,6 +214,7 @@ class Experiment:
     lasts_s: Callable[[Cell], float] = field(default=lambda cell: cell.get("duration_s") or 0)
     # Runs in the lane once the trial has its status and its programs have ended.
     afterwards: Callable[[Trial], None] = field(default=lambda trial: None)
+    has_budget: bool = False  # its columns; one with the metric `limited_by` has them anyway
 
     def __post_init__(self) -> None:
         columns = [*FIXED_COLUMNS, *CLOSING_COLUMNS]

@@ -28,6 +28,7 @@ class Fate(IntEnum):
     LINK_DOWN = 8
     STRAY = 9
     PROXY = 10  # no link's doing: it reached a tunnel's proxy, and never went in
+    BLACK_HOLE = 11
 
 
 def entry(times_ns: Sequence[int], frame: bytes, is_down: bool, fate: Fate, marked: bool) -> bytes:
@@ -49,3 +50,4 @@ class PacketRecord:
     keys: str = ""  # the clients' TLS key log
     tunnels: int = 0  # that are nested on the access link
     clients: frozenset[str] = field(default_factory=frozenset)  # their addresses
+    client_sends: bool = False  # the body that is measured

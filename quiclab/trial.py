@@ -10,6 +10,7 @@ from quiclab.record import PacketRecord
 Value = str | int | float | bool | None
 Cell = Mapping[str, Any]  # a value for each factor, by column name
 CLOCKS = ("real", "virtual")
+READING = "The trace"  # begins the name of each setting that says how a trace was read
 
 
 class Status(StrEnum):

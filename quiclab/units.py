@@ -171,3 +171,8 @@ def as_texts(flags: Mapping[str, object]) -> dict[str, str]:
     """Keywords from Python, by the names of their flags."""
     given = {name: value for name, value in flags.items() if value is not None}
     return {name.replace("_", "-"): as_text(value) for name, value in given.items()}
+
+
+def bracketed(address: str) -> str:
+    """As it is written before a port."""
+    return f"[{address}]" if ":" in address else address

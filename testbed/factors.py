@@ -201,9 +201,32 @@ RESUME_SESSION = Factor(
     "resume_session",
     units.switch,
     "no",
-    "resume an earlier TLS session, with the request in 0-RTT",
+    "resume an earlier TLS session, with the request in 0-RTT where the server takes that",
     bare="yes",
 )
+EARLY_DATA = Metric("early_data", "The request went in 0-RTT")
+
+RACE = [
+    Factor(
+        "discovery",
+        "discovery",
+        lambda text: units.choice(("forced", "race"))(text).replace("forced", "") or None,
+        None,
+        "forced, race: QUIC alone, or with TCP started a moment later in case that fails",
+        applies=lambda cell: cell["protocol"] == "h3",
+        needs="--protocol h3",
+    ),
+    Factor(
+        "client-timeout",
+        "client_timeout_s",
+        units.limit_s,
+        "10s",
+        "a racing client starts again after so long without data",
+        applies=lambda cell: bool(cell["discovery"]),
+        needs="--discovery race",
+    ),
+]
+FELL_BACK = Metric("fell_back", "Fell back to TCP")
 
 
 class ByClient(Mapping[str, str]):

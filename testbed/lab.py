@@ -10,8 +10,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
+from hosts.bodies import sink_command
+from hosts.client import Fetch
 from hosts.content import certificates
 from hosts.content.text import TextFile, write_text
+from hosts.multipath import MPTCPIZE
 from hosts.server import Content, LoggedRequest, Serving
 from hosts.servers import BACK_END
 from hosts.stacks import MATCHED
@@ -21,7 +24,7 @@ from quiclab.errors import LabError, suggest
 from quiclab.process import Command, Process, Word, folder_for
 from quiclab.programs import Program
 from quiclab.record import PacketRecord
-from quiclab.trial import Options, Trial
+from quiclab.trial import Cell, Options, Trial
 from testbed.instruments.quota import Quota
 from testbed.network.layout import Network
 from testbed.network.tunnel_clients import TunnelClients
@@ -39,13 +42,19 @@ class Lab:
     """Its lane removes it. Leaving the `with` block only lets the servers write their qlog."""
 
     def __init__(
-        self, trial: Trial, *, serve_origin: bool = True, qlog_totals: bool = False, **content: Any
+        self,
+        trial: Trial,
+        *,
+        serve_origin: bool = True,
+        qlog_totals: bool = False,
+        implied: Cell | None = None,
+        **content: Any,
     ) -> None:
-        """Further keywords are those of Content: what the servers offer."""
+        """`implied` settings are a workload's own. Further keywords are those of Content."""
         self.trial, self._qlog_totals, self._content = trial, qlog_totals, Content(**content)
         self._keeps_qlog = "qlog" in trial.options.capture
         self.has_qlog = qlog_totals or self._keeps_qlog
-        self.scenario = Scenario.of(trial.cell)
+        self.scenario = Scenario.of({**trial.cell, **(implied or {})})
         further_names = self._further_names()
         self.network = Network(self.scenario, trial, self._content.addresses, further_names)
         _KEYS.touch()
@@ -64,6 +73,7 @@ class Lab:
         if not serve_origin:
             del self._adapters["origin"]
         self._back_ends: dict[str, Process] = {}
+        self._sinks: list[Process] = []
         self.servers = {host: self._start_server(host) for host in self._adapters}
         self.tunnels = TunnelClients(
             self.network, self.start, self.certificates.authority, keeps_qlog=self._keeps_qlog
@@ -81,7 +91,12 @@ class Lab:
     @property
     def processes(self) -> list[Process]:
         """All that serve the client."""
-        return [*self.servers.values(), *self._back_ends.values(), *self.tunnel_clients]
+        return [
+            *self.servers.values(),
+            *self._back_ends.values(),
+            *self._sinks,
+            *self.tunnel_clients,
+        ]
 
     @property
     def tunnel_clients(self) -> list[Process]:
@@ -125,6 +140,24 @@ class Lab:
         """Puts a seeded text file on the origin."""
         return write_text(self.root, name, size_bytes, self.trial.seed)
 
+    def fetch(self, name: str, outputs: Mapping[str, Path]) -> Fetch:
+        """What the cell asks of a client, which is to run under this name."""
+        scenario, options = self.scenario, self.trial.options
+        return Fetch(
+            host=scenario.front_name,
+            address=self.network.front_address,
+            protocol=scenario.settings.protocol or "h3",
+            outputs=outputs,
+            certificates=self.certificates,
+            folder=folder_for(name),
+            window_bytes=scenario.buffer_bytes,
+            limit_s=options.timeout_s,
+            migrate=scenario.handover.migrate and not scenario.hops,
+            shows_headers=not scenario.front.has_log,
+            one_key_exchange=scenario.stack.one_key_exchange,
+            qlog="qlog" in options.capture,
+        )
+
     def requests(self, host: str, paths: Sequence[str]) -> list[LoggedRequest]:
         """What its access log says of these paths. Call it last: it may stop the server."""
 
@@ -161,6 +194,8 @@ class Lab:
             known = dict.fromkeys(("QUICLAB_CA", "CURL_CA_BUNDLE", "SSL_CERT_FILE"), authority)
             command = Command(command, known | {"PATH": os.environ["PATH"]})
         environment = self.capture_environment(host, name) | dict(command.env)
+        if self.scenario.settings.mptcp and host in ("client", self.scenario.front_name):
+            environment["LD_PRELOAD"] = str(self.binary(MPTCPIZE))
         command = dataclasses.replace(command, env=environment)
         return Process(name, command, self.network.hosts[host].network, descriptors)
 
@@ -178,7 +213,9 @@ class Lab:
         if replay and scenario.browser.needs_real_names:
             return dict(replay.addresses)
         names = scenario.client.server_names or scenario.origin.server_names
-        return dict.fromkeys(names, addresses.PROXY if scenario.proxy else addresses.ORIGIN)
+        return dict.fromkeys(
+            names, scenario.address(addresses.PROXY if scenario.proxy else addresses.ORIGIN)
+        )
 
     def _start_server(self, host: str) -> Process:
         server = self._adapters[host]
@@ -190,7 +227,10 @@ class Lab:
             replay=self._content.replay,
             targets=self.network.targets_of(host) if serving.tunnel else (),
         )
-        if server.needs_back_end(replays=bool(serving.replay)):
+        has_back_end = server.needs_back_end(beyond_files=bool(serving.replay) or serving.receives)
+        if serving.receives and (has_back_end or server.needs_sink):
+            serving = dataclasses.replace(serving, sink=self._start_sink(host))
+        if has_back_end:
             serving = dataclasses.replace(serving, back_end=TEMPORARY / f"{host}.socket")
             self._start_back_end(host, serving)
         binary = self.binary(server.program(self.scenario.stack))
@@ -206,6 +246,14 @@ class Lab:
         process = self._back_ends[host] = self.start(host, name, command)
         process.wait_until(lambda: socket.exists() and process.is_asleep())
 
+    def _start_sink(self, host: str) -> Path:
+        socket = TEMPORARY / f"{host}-sink.socket"
+        self._sinks.append(
+            sink := self.start(host, f"{host}-sink", sink_command(socket, self.root))
+        )
+        sink.wait_until(lambda: socket.exists() and sink.is_asleep())
+        return socket
+
     def _is_ready(self, name: str) -> bool:
         """Listening, and asleep: no start-up work is left to slow the first request."""
         sockets = open_sockets(self.network.hosts[name])
@@ -215,7 +263,8 @@ class Lab:
     def _record(self) -> PacketRecord:
         keys = _KEYS.read_text(errors="replace")
         records, clients = self.network.records(), self.network.client_addresses
-        return PacketRecord(records, keys, len(self.scenario.hops), clients)
+        scenario = self.scenario
+        return PacketRecord(records, keys, len(scenario.hops), clients, scenario.client_sends)
 
 
 def reachable(program: Program, options: Options) -> Path:

@@ -92,6 +92,7 @@ class Workload(ABC):
     files: Sequence[TextFile] = ()  # the probe has a pipe for each, and stamps and hashes it
     has_browser = False  # whose threads wait for one another
     follows_sender = False  # there is one connection at a time, whose TCP state is worth sampling
+    is_warm = False  # any tunnel is open before the span is
 
     def __init__(self, lab: Lab) -> None:
         self.lab, self.trial = lab, lab.trial
@@ -142,7 +143,7 @@ def measure(workload: Workload) -> None:
     if any(each.transport == "tcp" for each in span.probe.connections):
         checks["tcp_cc"] = lambda: verify_tcp_cc(lab, span.probe.connections)
     if lab.scenario.hops:
-        checks["tunnel"] = lambda: verify_tunnels(lab, span.probe)
+        checks["tunnel"] = lambda: verify_tunnels(lab, span.probe, is_warm=workload.is_warm)
     for check in checks.values():
         check()
     trial.note(checked=list(checks), quirks=lab.scenario.quirks)

@@ -2,6 +2,8 @@
 
 import math
 
+from hosts.clients import CLIENTS
+from hosts.multipath import MPTCPIZE
 from hosts.servers import BACK_END
 from hosts.stacks import MATCHED
 from quiclab import units
@@ -12,6 +14,7 @@ from testbed.network.links import check_direction
 from testbed.network.tunnel import check_tunnel
 from testbed.scenario import Scenario
 from testbed.settings import DownloadSettings
+from topologies import kernel
 from topologies.switches import OPEN_VSWITCH, RYU
 
 
@@ -21,17 +24,40 @@ def check_network(cell: Cell) -> None:
         raise Unsupported("a topology of your own has no second access link")
     for way in scenario.directions:
         check_direction(way)
-    asked = scenario.settings
+    asked, headers = scenario.settings, scenario.header_bytes
+    if 6 in scenario.families and (scenario.down.black_hole_mtu or 1280) < 1280:
+        raise Unsupported("IPv6 needs a path that carries 1280 bytes")
     if scenario.hops:
-        if (outer_bytes := scenario.hops[0].tunnel.packet_bytes) + 28 > scenario.mtu:
-            raise Unsupported(f"{outer_bytes} outer bytes + 28 exceed the MTU of {scenario.mtu}")
+        if (outer := scenario.hops[0].tunnel.packet_bytes) + headers > scenario.mtu:
+            raise Unsupported(f"{outer} outer bytes + {headers} exceed the MTU of {scenario.mtu}")
         client_bytes = scenario.client.first_packet_bytes
         check_tunnel(cell, scenario.hops[0].server.quic_ccs(scenario.stack), client_bytes)
-    elif (asked.inner_size or 0) + 28 > scenario.mtu:
-        raise Unsupported(f"{asked.inner_size} + 28 bytes exceed the MTU of {scenario.mtu}")
+    elif (asked.inner_size or 0) + headers > scenario.mtu:
+        raise Unsupported(f"{asked.inner_size} + {headers} bytes exceed the MTU of {scenario.mtu}")
     protocol = scenario.upstream or asked.protocol
     if protocol and protocol not in scenario.origin.protocols:
         raise Unsupported(f"the {asked.server} server has no {protocol}")
+
+
+def check_kernel(cell: Cell, options: Options) -> None:
+    """The virtual clock's has all of this."""
+    scenario = Scenario.of(cell)
+    for is_needed, is_there, what in (
+        (6 in scenario.families, kernel.has_ipv6, "IPv6"),
+        (scenario.settings.mptcp, kernel.has_mptcp, "Multipath TCP"),
+    ):
+        if is_needed and not options.is_virtual and not is_there():
+            raise Unsupported(f"this kernel has no {what}; that of --clock virtual has")
+
+
+def check_uploads(cell: Cell) -> None:
+    scenario = Scenario.of(cell)
+    if not scenario.origin.takes_bodies:
+        raise Unsupported(f"the {scenario.settings.server} server can't show what it has received")
+    if scenario.settings.nginx_config:
+        raise Unsupported("nginx takes uploads only with the lab's configuration")
+    if any(hop.tunnel.cc == "bbr" for hop in scenario.hops):
+        raise Unsupported("the tunnel's client, which sends the upload, has no bbr")
 
 
 def check_download(cell: Cell, options: Options) -> None:
@@ -51,15 +77,23 @@ def check_download(cell: Cell, options: Options) -> None:
     if not (program.component or program.location or program.name in options.programs):
         raise Unsupported(f"{name} is not installed; name it with --program {name}=PATH")
     check_network(cell)
+    check_kernel(cell, options)
+    if asked.races and not (client.races and scenario.front.has_log):
+        raise Unsupported("only curl races both protocols, against a server with a log")
+    if asked.races and ("h2" not in scenario.front.protocols or scenario.hops):
+        raise Unsupported("a race needs a server with h2, and no tunnel")
     if scenario.handover.is_moving and not client.survives_handover:
         raise Unsupported(f"{name} neither migrates nor starts again quickly enough to compare")
     if asked.streams > 1 and protocol not in client.multiplexes:
         raise Unsupported(f"{name} can't put several streams on one {protocol} connection")
 
     check_sender(cell)
-    if asked.resume_session:
+    if client.visits_twice:
+        if CLIENTS[name].build_for(scenario.stack, protocol).program.replacement(options.programs):
+            raise Unsupported(f"a {name} of your own can't keep a session from an earlier visit")
+    elif asked.resume_session:
         if not client.resumes_sessions:
-            raise Unsupported(f"{name} gives no 0-RTT with evidence; aioquic and quiche do")
+            raise Unsupported(f"{name} can't resume with evidence; curl, aioquic and quiche can")
         if not scenario.front.accepts_early_data:
             raise Unsupported(f"{front} takes no 0-RTT; --server all has those that do")
 
@@ -67,18 +101,24 @@ def check_download(cell: Cell, options: Options) -> None:
 def check_sender(cell: Cell) -> None:
     scenario = Scenario.of(cell)
     protocol, front = scenario.settings.protocol or "h2", scenario.front_program
-    if scenario.send_buffer_bytes and protocol == "h3" and not scenario.front.has_stream_buffer:
+    is_server = not scenario.client_sends
+    front = front if is_server else scenario.settings.client
+    if (
+        scenario.send_buffer_bytes
+        and protocol == "h3"
+        and not (is_server and scenario.front.has_stream_buffer)
+    ):
         raise Unsupported(f"{front} has no setting for --send-buffer over h3")
     if (
         scenario.settings.initial_window
         and protocol == "h3"
-        and not scenario.front.sets_initial_window
+        and not (is_server and scenario.front.sets_initial_window)
     ):
         raise Unsupported(f"{front} has no setting for --initial-window over h3")
     if scenario.asked_cc and scenario.sender_cc(protocol) != scenario.asked_cc:
         if protocol != "h3":
             raise Unsupported(f"Linux's TCP has no {scenario.asked_cc}")
-        offered = " and ".join(scenario.front.quic_ccs(scenario.stack))
+        offered = " and ".join(scenario.sender_quic_ccs)
         raise Unsupported(
             f"{front}'s QUIC has no {scenario.asked_cc} in this stack, only {offered}"
         )
@@ -88,8 +128,9 @@ def network_programs(cell: Cell, *, replays: bool = False) -> list[Program]:
     scenario = Scenario.of(cell)
     servers = scenario.servers.values()
     programs = [server.program(scenario.stack) for server in servers]
-    if any(server.needs_back_end(replays=replays) for server in servers):
+    if any(each.needs_back_end(beyond_files=replays or scenario.has_uploads) for each in servers):
         programs.append(BACK_END.program(MATCHED))
+    programs += [MPTCPIZE] if scenario.settings.mptcp else []
     return programs + ([OPEN_VSWITCH, RYU] if scenario.mobile else [])
 
 
@@ -104,12 +145,12 @@ def download_cost(cell: Cell) -> Cost:
     client, size_bytes = scenario.client, asked.size_bytes * asked.streams
     is_quic = asked.protocol == "h3"
     round_trip_s = scenario.round_trip_s + 0.005
-    bytes_per_s = (scenario.down.rate_mbit or 0) * 125_000 * 0.95
+    bytes_per_s = (scenario.forward.rate_mbit or 0) * 125_000 * 0.95
     if is_quic and (limit_bytes := scenario.front.stream_limit_bytes(scenario.stack)):
         bytes_per_s = min(bytes_per_s, limit_bytes / round_trip_s)
-    elif scenario.down.loss_pct and scenario.sender_cc(asked.protocol) != "bbr":
+    elif scenario.forward.loss_pct and scenario.sender_cc(asked.protocol) != "bbr":
         # Mathis's bound, and the retransmission time-outs that heavy loss brings.
-        loss = scenario.down.loss_pct / 100
+        loss = scenario.forward.loss_pct / 100
         bytes_per_s = min(bytes_per_s, 1448 / (round_trip_s * math.sqrt(loss) + 4 * loss**3))
 
     cpu_s_per_mb = (0.06 + 0.15 * scenario.mobile) * (1 + is_quic) + 0.35 * len(scenario.hops)

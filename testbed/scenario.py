@@ -22,7 +22,7 @@ from topologies import addresses, custom
 from topologies.link import Direction
 
 TCP_CCS = "reno", "cubic", "bbr"
-_IP_AND_UDP_BYTES = 28
+_IP_AND_UDP_BYTES = {4: 28, 6: 48}
 
 _latest: list[tuple[Cell, dict[str, Server], "Scenario"]] = []
 per_run.on_reset(_latest.clear)
@@ -106,6 +106,7 @@ class Scenario:
         server = self.servers[host]
         tunnel = next((hop.tunnel for hop in self.hops if hop.host == host), None)
         own = tunnel or self._flows_by_server.get(host)
+        is_sender = server is self.front and not self.client_sends
         return Serving(
             folder=folder,
             root=root,
@@ -114,28 +115,68 @@ class Scenario:
             path_bytes=self.path_bytes,
             quic_cc=own.cc if own else self.quic_cc(server),
             upstream=self.upstream or "h2",
-            upstream_address=addresses.ORIGIN,
-            packet_bytes=self.settings.inner_size or self._full_packet_bytes,
+            upstream_address=self.address(addresses.ORIGIN),
+            packet_bytes=self.settings.inner_size or self.full_packet_bytes,
             faces_client=not (self.proxy and host == "origin"),
-            initial_window=self.settings.initial_window if server is self.front else None,
-            stream_buffer_bytes=self.send_buffer_bytes if server is self.front else None,
+            initial_window=self.settings.initial_window if is_sender else None,
+            stream_buffer_bytes=self.send_buffer_bytes if is_sender else None,
+            has_ipv6=6 in self.families,
+            receives=self.has_uploads,
             directives=self.settings.nginx_directives,
             configuration=self.settings.nginx_config,
             tunnel=tunnel,
         )
 
     @property
-    def _full_packet_bytes(self) -> int | None:
-        """Only where the access link is known to be the narrowest."""
-        if not self.stack.full_packets or self.relays or self.own_topology:
+    def full_packet_bytes(self) -> int | None:
+        """Only where the access link is known to be the narrowest, and to carry its MTU."""
+        is_known = not (self.relays or self.own_topology or self.down.black_hole_mtu)
+        if not self.stack.full_packets or not is_known:
             return None
-        return min(self.mtu - _IP_AND_UDP_BYTES, self.client.largest_packet_bytes)
+        return min(self.mtu - self.header_bytes, self.client.largest_packet_bytes)
+
+    @property
+    def header_bytes(self) -> int:
+        """Of IP and UDP."""
+        return _IP_AND_UDP_BYTES[max(self.families)]
+
+    @property
+    def families(self) -> list[int]:
+        """The versions of IP, the client's first one first."""
+        return list(dict.fromkeys(map(self.family_on, addresses.ACCESS_SWITCHES)))
+
+    def family_on(self, access: int) -> int:
+        return (access > 1 and self.settings.next_ip) or self.settings.ip
+
+    def address(self, ipv4: str) -> str:
+        """One of the lab's addresses, in the family that the client starts with."""
+        return addresses.in_family(ipv4, self.settings.ip)
+
+    @property
+    def client_sends(self) -> bool:
+        return self.settings.client_sends
+
+    @property
+    def has_uploads(self) -> bool:
+        return self.client_sends or self.settings.takes_bodies
+
+    @property
+    def sender_name(self) -> str:
+        """The host that sends the body over the access link."""
+        return "client" if self.client_sends else self.front_name
+
+    @property
+    def forward(self) -> Direction:
+        """The access link in the body's direction."""
+        return self.up if self.client_sends else self.down
 
     @property
     def client(self) -> Client:
         """The build of it that this cell runs."""
         asked = self.settings
-        return CLIENTS[asked.browser or asked.client].build_for(self.stack, asked.protocol or "h3")
+        named = CLIENTS[asked.browser or asked.client]
+        built = named.build_for(self.stack, asked.protocol or "h3")
+        return built.for_resuming() if asked.resume_session else built
 
     @property
     def browser(self) -> Browser:
@@ -144,7 +185,8 @@ class Scenario:
     @property
     def initial_segments(self) -> int:
         """TCP's initial window on the access link."""
-        own = self.front.initial_segments if self.stack.same_first_flight else 10
+        is_matched = self.stack.same_first_flight and not self.client_sends
+        own = self.front.initial_segments if is_matched else 10
         return self.settings.initial_window or own
 
     @property
@@ -152,7 +194,7 @@ class Scenario:
         """Of the server that answers the client."""
         if self.flows:
             return []
-        found = list(self.front.quirks(self.stack))
+        found = [] if self.client_sends else list(self.front.quirks(self.stack))
         found += ["only_h3"] if self.front.protocols == ("h3",) else []
         return found + (["copy"] if self.front.is_copy else [])
 
@@ -184,17 +226,26 @@ class Scenario:
     def tcp_cc(self) -> str:
         """On the access link."""
         asked = self.asked_cc if self.asked_cc in TCP_CCS else None
-        return asked or ("bbr" if self.proxy else self.stack.cc)
+        return asked or ("bbr" if self.proxy and not self.client_sends else self.stack.cc)
 
     def quic_cc(self, server: Server) -> str:
         """TCP's, if the server's QUIC has it too, or else its own default."""
-        wanted = self.asked_cc or self.tcp_cc if server is self.front else self.stack.cc
-        offered = server.quic_ccs(self.stack)
-        is_own = self.stack.own_quic_cc and not (self.asked_cc and server is self.front)
+        is_sender = server is self.front and not self.client_sends
+        return self._choose_cc(server.quic_ccs(self.stack), is_sender=is_sender)
+
+    def _choose_cc(self, offered: tuple[str, ...], *, is_sender: bool) -> str:
+        wanted = self.asked_cc or self.tcp_cc if is_sender else self.stack.cc
+        is_own = self.stack.own_quic_cc and not (self.asked_cc and is_sender)
         return wanted if wanted in offered and not is_own else offered[0]
 
+    @property
+    def sender_quic_ccs(self) -> tuple[str, ...]:
+        return self.client.quic_ccs if self.client_sends else self.front.quic_ccs(self.stack)
+
     def sender_cc(self, protocol: str) -> str:
-        return self.quic_cc(self.front) if protocol == "h3" else self.tcp_cc
+        if protocol != "h3":
+            return self.tcp_cc
+        return self._choose_cc(self.sender_quic_ccs, is_sender=True)
 
     @property
     def round_trip_s(self) -> float:
@@ -207,10 +258,11 @@ class Scenario:
         """What the path and its queue hold when they are fullest."""
         beyond_ms = 2 * self.backhaul.delay_ms if self.backhaul else 0
         beyond_ms += 2 * max((flow.delay_ms for flow in self.flows), default=0)
+        links = (self.up, self.down), (self.next_up, self.next_down)
         return max(
-            round(down.peak_mbit * 125 * (up.longest_delay_ms + down.longest_delay_ms + beyond_ms))
-            + down.queue_bytes
-            for up, down in ((self.up, self.down), (self.next_up, self.next_down))
+            round(way.peak_mbit * 125 * (back.longest_delay_ms + way.longest_delay_ms + beyond_ms))
+            + way.queue_bytes
+            for back, way in (each[::-1] if self.client_sends else each for each in links)
         )
 
     @property

@@ -37,6 +37,13 @@ class ServingSettings(Settings):
     nginx_directives: str | None = None
     inner_size: int | None = None
     flows: str | None = None
+    ip: int = 4
+    next_ip: int | None = None
+    mptcp: bool = False
+    resume_session: bool = False
+    # No factors: a workload implies these.
+    client_sends: bool = False  # the body that is measured
+    takes_bodies: bool = False  # the server, although what is measured is its answers
 
 
 @dataclass(frozen=True)
@@ -82,6 +89,11 @@ class DownloadSettings(Settings):
     streams: int = 1
     inner_connections: int = 1
     resume_session: bool = False
+    discovery: str = "forced"
+
+    @property
+    def races(self) -> bool:
+        return self.discovery == "race"
 
 
 @dataclass(frozen=True)

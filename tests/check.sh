@@ -20,7 +20,7 @@ step lint-imports --no-cache
 step shellcheck setup.sh .ci/run tests/check.sh tests/guest/init \
     cli/completion.bash hosts/interop/*.sh quiclab/components/{,*/}*.sh quiclab/components/lock
 step cppcheck --quiet --error-exitcode=1 --enable=warning,style,performance,portability \
-    topologies/link/emulator
+    topologies/link/emulator hosts/load
 step eslint --config hosts/browser/eslint.config.mjs hosts/browser benchmarks
 for crate in hosts/clients/quiche_client hosts/servers/file_servers; do
     mapfile -t sources < <(find "$crate/src" -name '*.rs')

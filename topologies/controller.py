@@ -25,7 +25,7 @@ from ryu.ofproto import ofproto_v1_3_parser as messages
 
 from topologies import addresses
 
-IPV4 = 0x0800
+IPV4, IPV6 = 0x0800, 0x86DD
 NOBODY = 65534
 
 
@@ -72,23 +72,30 @@ class FollowClient(RyuApp):  # type: ignore[misc]
         print(self.announcements.pop((event.msg.datapath.id, event.msg.xid)), flush=True)
 
 
-def _add_flow(switch: Any, destination: object, port: int) -> None:
+def _matches(destination: str | tuple[str, str]) -> list[Any]:
+    """For a client's address or the servers' network, in both families."""
+    twin: object = addresses.SERVER_NETWORK_6
+    if isinstance(destination, str):
+        twin = addresses.in_family(destination, 6)
+    return [
+        messages.OFPMatch(eth_type=IPV4, ipv4_dst=destination),
+        messages.OFPMatch(eth_type=IPV6, ipv6_dst=twin),
+    ]
+
+
+def _add_flow(switch: Any, destination: str | tuple[str, str], port: int) -> None:
     output = [messages.OFPActionOutput(port)]
     instruction = messages.OFPInstructionActions(openflow.OFPIT_APPLY_ACTIONS, output)
-    match = messages.OFPMatch(eth_type=IPV4, ipv4_dst=destination)
-    switch.send_msg(messages.OFPFlowMod(switch, match=match, instructions=[instruction]))
+    for match in _matches(destination):
+        switch.send_msg(messages.OFPFlowMod(switch, match=match, instructions=[instruction]))
 
 
 def _delete_flow(switch: Any, destination: str) -> None:
-    switch.send_msg(
-        messages.OFPFlowMod(
-            switch,
-            command=openflow.OFPFC_DELETE,
-            out_port=openflow.OFPP_ANY,
-            out_group=openflow.OFPG_ANY,
-            match=messages.OFPMatch(eth_type=IPV4, ipv4_dst=destination),
+    anywhere = {"out_port": openflow.OFPP_ANY, "out_group": openflow.OFPG_ANY}
+    for match in _matches(destination):
+        switch.send_msg(
+            messages.OFPFlowMod(switch, command=openflow.OFPFC_DELETE, match=match, **anywhere)
         )
-    )
 
 
 def main() -> None:

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from pathlib import Path
 
 from quiclab.engine.lane import in_lane
 from quiclab.errors import LabError
@@ -39,3 +40,11 @@ def tap_obstacle() -> str | None:
 def datapath_obstacle() -> str | None:
     """Why Open vSwitch's kernel datapath can't be used, or None if it can."""
     return _obstacle(lambda: run([tool("ovs-dpctl"), "add-dp", "system@probe"]))
+
+
+def has_ipv6() -> bool:
+    return Path("/proc/sys/net/ipv6").exists()
+
+
+def has_mptcp() -> bool:
+    return Path("/proc/sys/net/mptcp").exists()

@@ -68,8 +68,8 @@ class Switch(_LazyShell, node.OVSSwitch):  # type: ignore[misc]
         ip(None, [f"link add name {name} up type bridge mcast_snooping 0", *ports])
 
 
-def ip(network: int | None, commands: Iterable[str]) -> None:
-    run(["ip", "-batch", "-"], network, "\n".join(commands) + "\n")
+def ip(network: int | None, commands: Iterable[str], *flags: str) -> None:
+    run(["ip", *flags, "-batch", "-"], network, "\n".join(commands) + "\n")
 
 
 def tc(network: int | None, commands: Iterable[str]) -> None:

@@ -13,6 +13,7 @@ from quiclab.process import PATIENCE_S, Command, Priority, Process, Word, run
 from quiclab.programs import Program
 from topologies import addresses
 from topologies.link.shape import End
+from topologies.link.userspace import Emulator
 from topologies.link.veth import switch_off
 from topologies.nodes import Switch, ip
 
@@ -77,7 +78,8 @@ class Fabric:
         ip(None, [f"link set {port.name} up" for port in ports])
         if datapath == "userspace":
             # That datapath passes frames on as they are, with their checksums unfinished.
-            for link in {port.link for port in ports if port.link.shape is None}:
+            veths = (e.link for e in ports if not isinstance(e.link.backend, Emulator))
+            for link in dict.fromkeys(veths):
                 for end in (link.intf1, link.intf2):
                     switch_off(End(end.name, end.node.network), "tx")
 

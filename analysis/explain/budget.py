@@ -200,7 +200,8 @@ def of_download(
     """From its first packet to its last byte, over one connection or several."""
     pieces = [*budgets, *([upstream] if upstream else [])]
     main = budgets[-1] if has_restarts else max(budgets, key=lambda each: each.whole)
-    starved = _starved(main, upstream) if upstream else Spans()
+    is_upload = main.delivery.connection.client_sends
+    starved = _starved(main, upstream) if upstream and not is_upload else Spans()
     ends = [_last_use(*pair) for pair in itertools.pairwise(budgets)]
     cuts = [*(each.timeline.edges for each in pieces), starved.starts, starved.ends, numbers(ends)]
     timeline = Timeline.across(0, end_s, cuts, Reason.HANDSHAKE)
@@ -216,6 +217,8 @@ def of_download(
     if upstream:  # a proxy with nothing to send waits for whatever holds the origin back
         beyond = upstream.timeline.at(middles)
         is_waiting = numpy.isin(labels, _WAITING) & (starved.count(middles) > 0)
+        if is_upload:  # and one that can't pass it on withholds credit, or has the last of it
+            is_waiting = (labels == Reason.CREDIT) | (middles > main.whole)
         labels = numpy.where(is_waiting & (beyond != Reason.IDLE), beyond, labels)
     # Before the first connection a tunnel is set up, and after the last byte the client works.
     is_idle = labels == Reason.IDLE

@@ -59,6 +59,7 @@ def _name(facts: Facts, evidence: Mapping[str, Any]) -> str:
 
 def _sentence(facts: Facts, name: str, evidence: Mapping[str, Any]) -> str:
     link, is_down, use = facts["busiest"]
+    sender, receiver = ("client", "server") if facts.get("client_sends") else ("server", "client")
     start = f"used {100 * use:.0f} % of {link}{'' if is_down else ' upwards'}"
     if "budget" not in facts:
         return f"{start}; the bottleneck was kept busy"
@@ -69,8 +70,8 @@ def _sentence(facts: Facts, name: str, evidence: Mapping[str, Any]) -> str:
 
     slowed = share("congestion_s", "recovery_s")
     has_own_limit = 2 * facts["own_limit_s"] > spent["flow_control_s"]
-    limit = "its own buffer or a cap on its window" if has_own_limit else "the client's credit"
-    idler = "client" if 2 * facts["client_s"] > spent["program_s"] else "server"
+    limit = "its own buffer or a cap on its window" if has_own_limit else f"the {receiver}'s credit"
+    idler = receiver if 2 * facts["client_s"] > spent["program_s"] else sender
     reasons = {
         "link": f"the bottleneck was kept busy for {share('link_s', 'wasted_s')}, and {flight}",
         "latency": f"handshakes and slow start took {share('handshake_s', 'slow_start_s')}",
@@ -78,7 +79,7 @@ def _sentence(facts: Facts, name: str, evidence: Mapping[str, Any]) -> str:
         "reordering": f"it took {facts['slowdowns']['reordering']} overtaken packets for lost, "
         f"waited for {slowed}, and {flight}",
         "recovery": f"resend timers and what they led to took {slowed}",
-        "flow_control": f"{flight}, and for {share('flow_control_s')} the server waited on "
+        "flow_control": f"{flight}, and for {share('flow_control_s')} the {sender} waited on "
         f"{limit}: a flow-control or stream buffer",
         "program": f"the {idler} could have gone on and did not, for {share('program_s')}",
         "cpu": f"a program was out of CPU time, and held it up for {share('program_s')}",
@@ -88,10 +89,11 @@ def _sentence(facts: Facts, name: str, evidence: Mapping[str, Any]) -> str:
 
 
 def _drops(facts: Facts) -> str:
-    downs = [(count, link, why) for link, is_down, why, count in facts["drops"] if is_down]
-    if not downs or facts["slowdowns"]["mark"] > facts["slowdowns"]["loss"]:
+    forward = not facts.get("client_sends")
+    ahead = [(count, at, why) for at, is_down, why, count in facts["drops"] if is_down == forward]
+    if not ahead or facts["slowdowns"]["mark"] > facts["slowdowns"]["loss"]:
         return "congestion marks" if facts["slowdowns"]["mark"] else "packets that were dropped"
-    count, link, why = max(downs)
+    count, link, why = max(ahead)
     return f"{count:,} packets dropped on {link} by {why}"
 
 

@@ -53,4 +53,5 @@ FATES = {
     Fate.LINK_DOWN: "an unplugged link",
     Fate.STRAY: "a fault of the lab",
     Fate.PROXY: "the tunnel's proxy",
+    Fate.BLACK_HOLE: "the MTU black hole",
 }

@@ -23,6 +23,7 @@ def describe_end(budget: Budget, end_s: float) -> str:
         sentences.append(
             f"From then on the {name} {_sent([e for e in later if e.is_down == is_down])}."
         )
+    sender, receiver = ("client", "server") if connection.client_sends else ("server", "client")
     if not any(each.heard <= end_s for each in connection.responses):
         sentences.append("No request reached the server.")
     elif len(delivery.sent):
@@ -33,12 +34,12 @@ def describe_end(budget: Budget, end_s: float) -> str:
             (delivery.cell_sent <= end_s) & (delivery.cell_arrived > end_s)
         ]
         sentences.append(
-            f"In the end the server had {flight:,.0f} bytes in flight and "
+            f"In the end the {sender} had {flight:,.0f} bytes in flight and "
             f"{'had used up the credit that had reached it' if is_spent else 'credit left'}, "
-            f"and the client lacked {missing.sum():,} of the bytes that were sent."
+            f"and the {receiver} lacked {missing.sum():,} of the bytes that were sent."
         )
         if is_spent:
-            sentences += _lost_credit(connection.packets)
+            sentences += _lost_credit(connection.packets, receiver)
     return " ".join(sentences)
 
 
@@ -58,10 +59,10 @@ def _sent(packets: Sequence[Packet]) -> str:
     return f"{text}, and {dropped} of them never arrived" if dropped else text
 
 
-def _lost_credit(packets: Sequence[Packet]) -> list[str]:
+def _lost_credit(packets: Sequence[Packet], receiver: str) -> list[str]:
     """For each limit whose highest value was only ever in dropped packets."""
     highest: dict[tuple[object, ...], tuple[object, list[Packet]]] = {}
-    for packet in (each for each in packets if not each.is_down):
+    for packet in (each for each in packets if not each.is_forward):
         for frame in (frame for part in packet.parts for frame in part.frames):
             if frame[0] in ("max_data", "max_stream_data"):
                 value, carriers = highest.get(frame[:-1], (None, []))
@@ -70,8 +71,8 @@ def _lost_credit(packets: Sequence[Packet]) -> list[str]:
                     [*carriers, packet] if value == frame[-1] else [packet],
                 )
     return [
-        f"The client's last {str(key[0]).upper()}, for {value:,} bytes, was dropped at "
-        f"{carriers[-1].gone:.3f} s, and the client did not send it again."
+        f"The {receiver}'s last {str(key[0]).upper()}, for {value:,} bytes, was dropped at "
+        f"{carriers[-1].gone:.3f} s, and the {receiver} did not send it again."
         for key, (value, carriers) in highest.items()
         if all(each.is_dropped for each in carriers)
     ]

@@ -56,7 +56,7 @@ def _first_flights(delivery: Delivery, began: float) -> dict[str, Any]:
     first = min((each for each in connection.responses if each.chunks), key=lambda e: e.heard)
     last_s = delivery.cell_sent[delivery.cells_of(*first.chunks[-1])].max(initial=0)
     lost_s = min((each.sent for each in connection.packets if each.is_dropped), default=numpy.inf)
-    own = [e for e in connection.packets if e.is_down and e.sent >= first.heard - trip_s / 4]
+    own = [e for e in connection.packets if e.is_forward and e.sent >= first.heard - trip_s / 4]
     own = [each for each in own if each.sent < began + trip_s and _counted_bytes(each)]
     if not own or min(last_s, lost_s) < began + trip_s:
         return {}

@@ -2,6 +2,7 @@
 
 import dataclasses
 import gc
+import ipaddress
 import json
 import math
 from collections import Counter
@@ -56,6 +57,7 @@ class _Explanation:
         self._outcome, self._record, self._traffic = outcome, record, traffic
         evidence = outcome.evidence
         self._is_download = evidence.get("workload") == "download"
+        self._has_requests = evidence.get("workload") == "requests"
         self._is_ok = outcome.status is Status.OK
         if self._is_download and self._is_ok:
             span_s = evidence["last_byte_s"]
@@ -76,12 +78,23 @@ class _Explanation:
         return Spans.of((a, b) for a, b in planned if any(a <= at <= b + 0.01 for at in drops))
 
     def _timed(self, connections: Sequence[Connection]) -> list[Connection]:
-        """Without those of an earlier visit."""
-        return [each for each in connections if -0.001 <= each.opened < self._end_s]
+        """Without those of an earlier visit, unless they were kept warm."""
+        return [
+            each
+            for each in connections
+            if each.opened < self._end_s and (each.opened >= -0.001 or self._is_warm(each))
+        ]
+
+    def _is_warm(self, connection: Connection) -> bool:
+        if connection.is_tunnel:
+            return self._has_requests
+        return self._has_requests and any(each.asked >= 0 for each in connection.responses)
 
     def store(self, is_captured: bool) -> None:
         traffic, outcome = self._traffic, self._outcome
         timed, upstream = self._timed(traffic.clients), self._timed(traffic.upstream)
+        if outcome.evidence.get("races"):  # the losers carried nothing
+            timed = [each for each in timed if each.responses] or timed
         clients = timed[:_MOST_CONNECTIONS]
         if not clients:
             raise Damaged("the record holds none of its connections")
@@ -92,6 +105,8 @@ class _Explanation:
             for at, each in enumerate(clients)
         ]
         facts = self._link_facts(own)
+        if self._record.client_sends:
+            facts["client_sends"] = True
         unread = next((each.unread for each in clients if each.unread), None)
         if is_opaque := any(each.unread and each.transport == "quic" for each in clients):
             facts["unknown"] = f"the packets don't show {unread}"
@@ -125,6 +140,11 @@ class _Explanation:
             facts["columns"] = {"lost_packets": sum(count for *_, count in facts["drops"])}
             if not is_opaque:
                 facts["columns"] |= facts["budget"] | facts["companions"]
+        elif self._has_requests and not is_opaque and not self._is_cut and clients == timed:
+            budgets_of = [_budget_facts(each.timeline)["budget"] for each in own]
+            spent = {name: round(sum(each[name] for each in budgets_of), 6) for name in BUDGET}
+            lost = {"lost_packets": sum(count for *_, count in facts["drops"])}
+            facts["columns"] = spent | facts["companions"] | lost
         self._store_packets(own, facts, is_captured)
 
     def _download(
@@ -173,7 +193,7 @@ class _Explanation:
         row: dict[str, Any] = {
             "protocol": "tunnel" if connection.is_tunnel else connection.protocol,
             "transport": connection.transport,
-            "client": ".".join(map(str, connection.packets[0].client[0])),
+            "client": str(ipaddress.ip_address(connection.packets[0].client[0])),
             "opened_s": round(connection.opened, 4),
             "packets": len(connection.packets),
             "lost_packets": sum(each.is_dropped for each in connection.packets),

@@ -67,7 +67,7 @@ class LinkUse:
 
 
 def link_use(wire: Sequence[Packet], access: Sequence[bool], end_s: float) -> LinkUse:
-    """The slowest link towards the client always counts, and any other while frames wait for it."""
+    """The slowest link on the body's way always counts, and any other while frames wait for it."""
     rows: dict[tuple[int, bool], list[tuple[float, ...]]] = defaultdict(list)
     for packet in wire:
         for link, entered, served, sent in packet.passages:
@@ -75,15 +75,16 @@ def link_use(wire: Sequence[Packet], access: Sequence[bool], end_s: float) -> Li
                 rows[link, packet.is_down].append((packet.sent, entered, served, sent))
     tables = {key: numbers(each).T for key, each in rows.items()}
     sending_s = {key: Spans(*table[2:]).total(0, end_s) for key, table in tables.items()}
-    downs = {link: each_s for (link, is_down), each_s in sending_s.items() if is_down}
-    access_s = sum(each_s for link, each_s in downs.items() if access[link])
-    slowest = max(downs, key=lambda link: access_s if access[link] else downs[link], default=0)
+    forward = not wire or wire[0].is_down == wire[0].is_forward  # as a value of `is_down`
+    ahead = {link: each_s for (link, is_down), each_s in sending_s.items() if is_down == forward}
+    access_s = sum(each_s for link, each_s in ahead.items() if access[link])
+    slowest = max(ahead, key=lambda link: access_s if access[link] else ahead[link], default=0)
     starts, ends = [numbers([])], [numbers([])]
     for (link, is_down), (left, entered, served, sent) in tables.items():
-        is_slowest = is_down and (link == slowest or (access[link] and access[slowest]))
+        is_slowest = is_down == forward and (link == slowest or (access[link] and access[slowest]))
         counts = served - entered > _QUEUED_S
         counts |= is_slowest or sending_s[link, is_down] > 0.8 * end_s
-        lead_s = (entered - left).min() if is_down else 0
+        lead_s = (entered - left).min() if is_down == forward else 0
         starts.append(entered[counts] - lead_s)
         ends.append(sent[counts] - lead_s)
     return LinkUse(Spans(numpy.concatenate(starts), numpy.concatenate(ends)).merged(), sending_s)
@@ -143,7 +144,7 @@ def slowdowns(delivery: Delivery) -> dict[str, Numbers]:
         found[kind] = numpy.append(found[kind], first)
     if connection.wire is not connection.packets:  # its tunnel slows down for its own losses
         lost = (
-            e for e in connection.wire if e.is_down and e.is_dropped and e.fate not in PATH_FATES
+            e for e in connection.wire if e.is_forward and e.is_dropped and e.fate not in PATH_FATES
         )
         found["loss"] = numpy.append(found["loss"], [each.gone for each in lost])
     return {kind: numpy.sort(each[numpy.isfinite(each)]) for kind, each in found.items()}
@@ -217,10 +218,10 @@ def sender_idle(delivery: Delivery, signals: Numbers) -> tuple[Spans, Spans]:
 
 
 def receiver_idle(delivery: Delivery) -> Spans:
-    """When data had arrived and the client's QUIC did not answer. TCP's is the kernel's job."""
+    """When data had arrived and the receiver's QUIC did not answer. TCP's is the kernel's job."""
     if delivery.connection.transport == "tcp":
         return Spans()
-    answers = numbers([each.sent for each in delivery.connection.packets if not each.is_down])
+    answers = numbers([each.sent for each in delivery.connection.packets if not each.is_forward])
     arrivals = delivery.arrived[numpy.isfinite(delivery.arrived)]
     answered = numpy.append(answers, math.inf)[answers.searchsorted(arrivals)]
     is_late = answered - arrivals > _LATE_ACK_S

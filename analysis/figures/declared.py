@@ -15,6 +15,7 @@ from analysis.figures import pages, shares
 from analysis.figures.blocking import blocking
 from analysis.figures.drawing import Drawing, Style, by_label, set_theme, styles
 from analysis.figures.ratio_map import ratio_map
+from analysis.figures.tail import tail
 from analysis.labels import describe, distinguishing, format_value, name_of
 from analysis.results import CellResult, ExperimentResult
 from analysis.stats.groups import alike
@@ -30,6 +31,7 @@ _OTHER_KINDS = {
     "filmstrip": pages.filmstrip,
     "waterfall": pages.waterfall,
     "blocking": blocking,
+    "tail": tail,
     "shares": shares.shares,
     "stacked": shares.stacked,
 }

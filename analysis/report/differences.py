@@ -43,7 +43,7 @@ def _has_budget(trial: StoredTrial) -> bool:
     parts = [trial.metrics.get(column) for column in BUDGET]
     if trial.status is not Status.OK or not all(isinstance(e, int | float) for e in parts):
         return False
-    return math.isclose(sum(filter(None, parts)), trial.metrics["time_s"], rel_tol=0.01)
+    return math.isclose(sum(filter(None, parts)), trial.metrics.get("time_s") or 0, rel_tol=0.01)
 
 
 def median_budget(cell: CellResult) -> Budget | None:

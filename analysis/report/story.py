@@ -140,9 +140,10 @@ def _losses(facts: dict[str, Any]) -> str:
     text = f"Of {counted(facts['count'], 'packet')}, " + (
         f"these were dropped: {drops}." if drops else "none was dropped."
     )
+    sender = "client" if facts.get("client_sends") else "server"
     repairs = facts.get("companions", {})
     if resent := repairs.get("resent_bytes"):
-        text += f" The server resent {resent:,} bytes, {repairs['spurious_bytes']:,} needlessly."
+        text += f" The {sender} resent {resent:,} bytes, {repairs['spurious_bytes']:,} needlessly."
     if delay_ms := repairs.get("resend_delay_ms"):
         text += f" A dropped packet's data arrived {delay_ms:,.0f} ms later, in the median."
     if blocked_s := repairs.get("blocked_s"):

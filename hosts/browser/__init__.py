@@ -10,6 +10,7 @@ from hosts.content.certificates import Certificates
 from quiclab.engine.lane import SCRATCH, TEMPORARY
 from quiclab.process import Command
 from quiclab.programs import Program
+from quiclab.units import bracketed
 
 CHROMIUM = Program("chromium", "chromium", "chromium", needs_cpu_time=True)
 NODE = Program("node", "puppeteer", "node", replaceable=False)
@@ -47,7 +48,9 @@ def flags(
     """`addresses` are by origin, as HOST or HOST:PORT. Unless `forced`, h3 waits for Alt-Svc."""
     hosts = {origin.partition(":")[0]: address for origin, address in addresses.items()}
     ports = {origin if ":" in origin else f"{origin}:443": at for origin, at in addresses.items()}
-    rules = [f"MAP {origin} {address}:443" for origin, address in (ports | hosts).items()]
+    rules = [
+        f"MAP {origin} {bracketed(address)}:443" for origin, address in (ports | hosts).items()
+    ]
     # Only a host that is named here may have a private authority over QUIC. Port 1 forces nothing.
     quic_origins = "*" if forced else ",".join(f"{host}:1" for host in hosts)
     return [

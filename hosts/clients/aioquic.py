@@ -11,6 +11,8 @@ class Aioquic(Client):
     protocols = ("h3",)
     resumes_sessions = True
     migrates = True
+    changes_family = True
+    quic_ccs = ("reno", "cubic")
     cpu_s_per_mb = 0.15
 
     def command(self, binary: Path, fetch: Fetch) -> Command:

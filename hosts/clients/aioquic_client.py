@@ -1,4 +1,4 @@
-"""Fetches files over one HTTP/3 connection, which follows the host to a new address."""
+"""Fetches files or sends one, over an HTTP/3 connection that follows the host to a new address."""
 
 import argparse
 import pickle
@@ -29,12 +29,16 @@ class Downloader:
         self.path.connect()
         self.http = H3Connection(self.quic)
         self.outputs: dict[int, BinaryIO] = {}
+        body = arguments.post.read_bytes() if arguments.post else None
         for path, output in arguments.get:
             stream = self.quic.get_next_available_stream_id()
             target = [(b":authority", arguments.host.encode()), (b":path", path.encode())]
-            self.http.send_headers(
-                stream, [(b":method", b"GET"), (b":scheme", b"https"), *target], True
-            )
+            method = b"GET" if body is None else b"POST"
+            headers = [(b":method", method), (b":scheme", b"https"), *target]
+            headers += [] if body is None else [(b"content-length", b"%d" % len(body))]
+            self.http.send_headers(stream, headers, end_stream=not body)
+            if body:
+                self.http.send_data(stream, body, end_stream=True)
             self.outputs[stream] = Path(output).open("wb", buffering=0)  # noqa: SIM115
 
     def save_session(self, ticket: SessionTicket) -> None:
@@ -74,6 +78,7 @@ def configure(arguments: argparse.Namespace, logs: Logs) -> QuicConfiguration:
         server_name=arguments.host,
         cafile=arguments.ca,
         idle_timeout=arguments.idle_timeout_ms / 1000,
+        congestion_control_algorithm=arguments.cc,
         max_data=arguments.window,
         max_stream_data=arguments.window,
         **logs.settings(),
@@ -91,6 +96,8 @@ def main(argv: list[str]) -> int:
     parser.add_argument("--idle-timeout-ms", type=int, required=True)
     parser.add_argument("--no-migration", action="store_true")
     parser.add_argument("--session", type=Path)
+    parser.add_argument("--post", type=Path)
+    parser.add_argument("--cc", default="reno")
     Logs.add_flags(parser)
     parser.add_argument("--get", nargs=2, action="append", required=True)
     arguments = parser.parse_args(argv)

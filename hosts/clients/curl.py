@@ -1,8 +1,10 @@
 import math
 import re
 from pathlib import Path
+from typing import ClassVar
 
 from hosts.client import Client, Fetch
+from hosts.load.adapter import ReturningVisitor
 from hosts.stacks import Stack
 from quiclab.process import Command, Word
 from quiclab.programs import Program
@@ -16,6 +18,8 @@ class OpenSslCurl(Client):
     protocols = ("h1", "h2", "h3")
     shows_responses = True
     largest_packet_bytes = 1200
+    quic_ccs: ClassVar[tuple[str, ...]] = ("reno",)
+    races = True
 
     def shown_response(self, output: str) -> tuple[str, int] | None:
         shown = re.findall(r"(?m)^HTTP/(\d)\S* (\d{3})", output)
@@ -23,13 +27,15 @@ class OpenSslCurl(Client):
 
     def command(self, binary: Path, fetch: Fetch) -> Command:
         argv: list[Word] = [binary, "--disable", "--no-progress-meter", "--fail", "--no-buffer"]
-        argv += [_VERSION_FLAGS[fetch.protocol], "--tlsv1.3"]
+        argv += ["--http3" if fetch.races else _VERSION_FLAGS[fetch.protocol], "--tlsv1.3"]
         # Without a folder of its own, curl also searches the system's authorities.
         authority = fetch.certificates.authority
         argv += ["--cacert", authority, "--capath", authority.parent]
-        argv += ["--resolve", f"{fetch.host}:443:{fetch.address}"]
+        argv += ["--resolve", fetch.place]
         argv += ["--dump-header", "%"] if fetch.shows_headers else []
         argv += ["--curves", "X25519"] if fetch.one_key_exchange else []
+        if fetch.body:  # waiting for "100 Continue" would cost HTTP/1.1 a round trip
+            argv += ["--upload-file", fetch.body, "--request", "POST", "--header", "Expect:"]
         if fetch.give_up_s:
             # Its speed can read 0 for the first second, so with 1 it may give up on a sound link.
             argv += ["--speed-limit", 1, "--speed-time", max(math.ceil(fetch.give_up_s), 2)]
@@ -43,6 +49,10 @@ class OpenSslCurl(Client):
 class Ngtcp2Curl(OpenSslCurl):
     program = Program("curl-ngtcp2", "curl", "curl", also_named="curl")
     largest_packet_bytes = 1472
+    quic_ccs = ("cubic",)
+
+    def for_resuming(self) -> Client:
+        return ReturningVisitor() if self.program is Ngtcp2Curl.program else self
 
 
 class Curl(OpenSslCurl):
@@ -51,3 +61,6 @@ class Curl(OpenSslCurl):
     def build_for(self, stack: Stack, protocol: str) -> Client:
         is_ours = self.program is Curl.program  # and not a user's, declared to be like it
         return Ngtcp2Curl() if protocol == "h3" and is_ours and not stack.old_curl else self
+
+    def for_resuming(self) -> Client:
+        return ReturningVisitor() if self.program is Curl.program else self

@@ -15,7 +15,6 @@ _PREFERENCES: dict[str, Any] = {
     "network.predictor.enabled": False,
     "network.trr.mode": 5,
     "network.dns.native_https_query": False,
-    "network.dns.disableIPv6": True,
     "network.proxy.type": 0,
     "network.lna.enabled": False,  # the lab's addresses are private ones
 }
@@ -46,6 +45,7 @@ class Firefox(Browser):
         reads_any_origin: bool = False,
     ) -> dict[str, Any]:
         preferences = _PREFERENCES | {
+            "network.dns.disableIPv6": not any(":" in each for each in addresses.values()),
             "network.http.http2.enabled": protocol != "h1",
             "network.http.http3.enable": protocol == "h3",
         }

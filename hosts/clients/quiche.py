@@ -12,6 +12,7 @@ class Quiche(Client):
     protocols = ("h3",)
     resumes_sessions = True
     migrates = True
+    quic_ccs = ("cubic", "reno")
     needs_fresh_connection_id = True
 
     def command(self, binary: Path, fetch: Fetch) -> Command:

@@ -17,11 +17,12 @@ UNCHALLENGED_DATAGRAMS = 4
 class Roaming:
     def __init__(self, quic: MobileConnection, peer: tuple[str, int], *, migrates: bool) -> None:
         self._quic, self._migrates = quic, migrates
-        found = socket.getaddrinfo(*peer, type=socket.SOCK_DGRAM)[0]
-        self._family, self._peer = found[0], found[4]
+        found = socket.getaddrinfo(*peer, type=socket.SOCK_DGRAM)
+        self._peers = {int(each[0]): each[4] for each in reversed(found)}  # by version of IP
+        self._peer = found[0][4]  # as the connection knows it, on any path
         self._watch = AddressWatch()
         self._unchallenged: int | None = None  # datagrams on a new path, until its challenge comes
-        self._socket = self._open_socket("")
+        self._socket = self._open_socket(found[0][0], "")
 
     def connect(self) -> None:
         self._quic.connect(self._peer, time.monotonic())
@@ -53,19 +54,20 @@ class Roaming:
         self._socket.close()
         self._watch.close()
 
-    def _open_socket(self, address: str) -> socket.socket:
-        udp = socket.socket(self._family, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK)
+    def _open_socket(self, family: socket.AddressFamily, address: str) -> socket.socket:
+        udp = socket.socket(family, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK)
         udp.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4 << 20)
         udp.bind((address, 0))
-        udp.connect(self._peer)
+        udp.connect(self._peers[family])
         return udp
 
     def _migrate(self, address: str) -> None:
         """aioquic has no call for this. The server moves when a PING comes from the new address."""
-        if not self._migrates or self._family != socket.AF_INET:
+        family = socket.AF_INET6 if ":" in address else socket.AF_INET
+        if not self._migrates or family not in self._peers:
             return
         self._socket.close()
-        self._socket = self._open_socket(address)
+        self._socket = self._open_socket(family, address)
         self._quic.change_connection_id()
         self._quic.send_ping(0)
         self._quic.repeat_acknowledgement(time.monotonic())  # the last ones went with the old link

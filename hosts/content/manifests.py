@@ -5,10 +5,15 @@ import itertools
 import math
 import re
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from urllib.parse import unquote, urljoin, urlsplit
-from xml.etree import ElementTree
+from typing import Any
+from urllib.parse import quote, unquote, urljoin, urlsplit
+from xml.dom import minidom
+from xml.parsers.expat import ExpatError
+
+import m3u8
+from mpegdash.nodes import MPEGDASH
 
 from quiclab.errors import BadInput
 from quiclab.text_files import read_text
@@ -43,11 +48,18 @@ def contents_of(folder: Path, manifest: str) -> tuple[float, str, dict[str, int]
     """As `length_of`, and each file's size by the path of its URL."""
     try:
         read = _dash if manifest.lower().endswith(".mpd") else _hls
-        urls, length_s = read(folder, _ROOT + manifest.replace("%", "%25"))
+        urls, length_s = read(folder, _ROOT + quote(manifest))
         if not urls or not length_s > 0:
             raise ValueError("it names no segments, or no length")
         sizes = [(url, _file(folder, url).stat().st_size) for url in [_ROOT + manifest, *urls]]
-    except (ValueError, KeyError, ArithmeticError, ElementTree.ParseError) as error:
+    except (
+        ValueError,
+        LookupError,
+        TypeError,
+        ArithmeticError,
+        ExpatError,
+        m3u8.ParseError,
+    ) as error:
         cause = f"it lacks the attribute {error}" if isinstance(error, KeyError) else error
         raise BadInput(f"--video {folder / manifest}: {cause}") from None
     by_path = {unquote(urlsplit(url).path): size for url, size in sizes}
@@ -76,84 +88,102 @@ def _text(path: Path) -> str:
         raise BadInput(f"--video {path}: {error}") from None
 
 
-def _hls(folder: Path, url: str, *, is_master: bool = True) -> _Named:
-    text = _text(_file(folder, url))
-    lines = [line.strip() for line in text.splitlines() if line.strip()]
-    names = [line for line in lines if not line.startswith("#")] + re.findall(
-        r'[:,]URI="(.*?)"', text
-    )
-    urls = [urljoin(url, name) for name in names]
-    if is_master:
-        if "#EXT-X-STREAM-INF" not in text:
-            raise ValueError("it is no master playlist, and only those tell bitrates")
-        playlists = [_hls(folder, each, is_master=False) for each in urls]
-        named = [each for found, _ in playlists for each in found]
-        return named, max((length_s for _, length_s in playlists), default=0)
-    if "#EXT-X-ENDLIST" not in text:
-        raise ValueError("a playlist has no #EXT-X-ENDLIST: it is live, or cut short")
-    return urls, sum(map(float, re.findall(r"#EXTINF:\s*([\d.]+)", text)))
+def _hls(folder: Path, url: str) -> _Named:
+    master = _playlist(folder, url)
+    if not master.playlists:
+        raise ValueError("it is no master playlist, and only those tell bitrates")
+    urls, lengths_s = list[str](), [0.0]
+    # Session data and the playlists for seeking are nothing that a player needs to play.
+    for own in (urljoin(url, each.uri) for each in (*master.playlists, *master.media) if each.uri):
+        playlist = _playlist(folder, own)
+        if not playlist.is_endlist:
+            raise ValueError("a playlist has no #EXT-X-ENDLIST: it is live, or cut short")
+        segments = [each for each in playlist.segments if not each.gap_tag]
+        keys = (e for e in playlist.keys if e and not (e.uri or "").startswith("data:"))
+        named = [*segments, *playlist.segment_map, *keys]
+        urls += [urljoin(own, each.uri) for each in named if each.uri]
+        lengths_s.append(sum(each.duration or 0 for each in playlist.segments))
+    return urls, max(lengths_s)
+
+
+def _playlist(folder: Path, url: str) -> Any:
+    return m3u8.loads(_text(_file(folder, url)))
 
 
 def _dash(folder: Path, url: str) -> _Named:
-    root = ElementTree.fromstring(_text(_file(folder, url)).strip())
-    for element in root.iter():
-        element.tag = element.tag.rpartition("}")[2]
-    if root.get("type") == "dynamic":
+    manifest = MPEGDASH()  # and not its parser, which takes a text without <MPD for an address
+    manifest.parse(minidom.parseString(_text(_file(folder, url)).strip()).documentElement)
+    if manifest.type == "dynamic":
         raise ValueError("it is live")
-    periods, urls = root.findall("Period"), list[str]()
-    length_s = _seconds(root.get("mediaPresentationDuration", "")) or sum(
-        _seconds(period.get("duration", "")) for period in periods
-    )
-    starts = [_seconds(period.get("start", "")) for period in periods] + [length_s]
-    for period, (start_s, end_s) in zip(periods, itertools.pairwise(starts), strict=False):
-        period_s = _seconds(period.get("duration", "")) or end_s - start_s
-        for group in period.findall("AdaptationSet"):
-            for rung in group.findall("Representation"):
-                levels, base = [root, period, group, rung], url
-                for level in levels:
-                    base = urljoin(base, (level.findtext("BaseURL") or "").strip())
-                names = itertools.islice(_segments(levels, period_s), MAX_SEGMENTS + 1)
-                urls += [urljoin(base, name) for name in names] or [base]
+    periods, urls, end_s = manifest.periods or [], list[str](), 0.0
+    whole_s = _seconds(manifest.media_presentation_duration)
+    for period, following in itertools.zip_longest(periods, periods[1:]):
+        start_s = _seconds(period.start) if period.start else end_s
+        end_s = _seconds(following.start) if following and following.start else whole_s
+        if period.duration and not (following and following.start):
+            end_s = min(start_s + _seconds(period.duration), whole_s or math.inf)
+        for group in period.adaptation_sets or ():
+            for rung in group.representations or ():
+                base = url
+                for level in (each for each in (manifest, period, group, rung) if each.base_urls):
+                    base = urljoin(base, (level.base_urls[0].base_url_value or "").strip())
+                names = _segments([period, group, rung], end_s - start_s)
+                urls += [urljoin(base, e) for e in itertools.islice(names, MAX_SEGMENTS + 1)] or [
+                    base
+                ]
                 if len(urls) > MAX_SEGMENTS:
                     raise ValueError(f"it names over {MAX_SEGMENTS:,} segments, which is the limit")
-    return urls, length_s
+    return urls, whole_s or end_s
 
 
-def _seconds(text: str) -> float:
-    days, _, rest = text.partition("T")
+def _seconds(text: str | None) -> float:
+    days, _, rest = (text or "").partition("T")
     units = [(days, "D", 86_400), (rest, "H", 3600), (rest, "M", 60), (rest, "S", 1)]
     return sum(
         float(n) * s for part, unit, s in units for n in re.findall(rf"([\d.]+){unit}", part)
     )
 
 
-def _segments(levels: list[ElementTree.Element], period_s: float) -> Iterator[str]:
+def _segments(levels: list[Any], period_s: float) -> Iterator[str]:
     rung = levels[-1]
-    for element in rung.iterfind("SegmentList/*"):
-        yield from filter(None, [element.get("media") or element.get("sourceURL")])
-    templates = [each for level in levels for each in level.findall("SegmentTemplate")]
-    settings = {name: value for each in templates for name, value in each.attrib.items()}
+    for listed in (each for level in levels for each in level.segment_lists or ()):
+        yield from (each.source_url for each in listed.initializations or () if each.source_url)
+        yield from (each.media for each in listed.segment_urls or () if each.media)
+    templates = [each for level in levels for each in level.segment_templates or ()]
+    # Each level inherits what it doesn't set.
+    settings = {k: v for each in templates for k, v in vars(each).items() if v is not None}
     if not settings:
         return
 
     def name(pattern: str, **more: int) -> str:
-        values = {
-            "": "$",
-            "RepresentationID": rung.get("id"),
-            "Bandwidth": rung.get("bandwidth"),
-            **more,
-        }
+        values = {"": "$", "RepresentationID": rung.id, "Bandwidth": rung.bandwidth, **more}
         field = r"\$(\w*)(?:%0(\d{1,2})d)?\$"
         return re.sub(field, lambda found: str(values[found[1]]).zfill(int(found[2] or 0)), pattern)
 
     if "initialization" in settings:
         yield name(settings["initialization"])
-    ticks = period_s * float(settings.get("timescale", 1))
-    steps = [dict(each.attrib) for template in templates for each in template.iter("S")]
-    number, at = int(settings.get("startNumber", 1)), 0
-    for step in steps or [{"d": settings["duration"], "r": "-1"}]:
-        at, length, repeats = int(step.get("t", at)), float(step["d"]), int(step.get("r", 0))
-        # A last sliver of a segment is usually rounding.
-        for _ in range(repeats + 1 if repeats >= 0 else math.ceil((ticks - at) / length - 0.05)):
-            yield name(settings["media"], Number=number, Time=at)
-            number, at = number + 1, at + int(length)
+    numbers = itertools.count(settings.get("start_number", 1))
+    for number, at in zip(numbers, _times(settings, period_s), strict=False):
+        if number > settings.get("end_number", math.inf):
+            return
+        yield name(settings["media"], Number=number, Time=at)
+
+
+def _times(settings: Mapping[str, Any], period_s: float) -> Iterator[int]:
+    """At which a template's segments start, in its own ticks."""
+    at = settings.get("presentation_time_offset", 0)
+    end = at + period_s * settings.get("timescale", 1)
+    timeline = [e for each in settings.get("segment_timelines", ()) for e in each.Ss or ()]
+    steps = [(each.t, each.d, each.r or 0) for each in timeline]
+    at = 0 if steps else at
+    steps = steps or [(None, settings["duration"], -1)]
+    for (start, length, repeats), (until, *_) in zip(steps, [*steps[1:], (None,)], strict=True):
+        at = at if start is None else start
+        # It repeats until the next one starts, or the period ends. A last sliver is rounding.
+        rest = math.ceil(((end if until is None else until) - at) / length - 0.05)
+        for _ in range(repeats + 1 if repeats >= 0 else rest):
+            if at < end or not period_s:
+                yield at
+            elif repeats > MAX_SEGMENTS:
+                return
+            at += length

@@ -8,6 +8,7 @@ from hosts.masque import client
 from hosts.masque.targets import WELL_KNOWN_PATH
 from hosts.tunnel import Tunnel
 from quiclab.process import Command, Word
+from quiclab.units import bracketed
 
 
 def client_command(
@@ -25,7 +26,7 @@ def client_command(
     argv: list[Word] = [client.__name__, "--template", f"https://{proxy}{WELL_KNOWN_PATH}"]
     argv += ["--ca", authority, "--mode", tunnel.mode, *tunnel.flags()]
     for target in targets:
-        argv += ["--forward", f"{target}:443", f"{target}:443"]
+        argv += ["--forward", *[f"{bracketed(target)}:443"] * 2]
     argv += ["--no-migration"] if not migrates else []
     argv += ["--qlog", qlog] if qlog else []
     return Command(argv, entry=client.main)

@@ -17,7 +17,7 @@ from aioquic.buffer import Buffer  # type: ignore[attr-defined]
 from aioquic.h3.connection import ErrorCode
 from aioquic.quic import events
 from aioquic.quic.configuration import SMALLEST_MAX_DATAGRAM_SIZE
-from aioquic.quic.packet import QuicPacketType, pull_quic_header
+from aioquic.quic.packet import QuicPacketType, encode_quic_version_negotiation, pull_quic_header
 
 from hosts.aioquic_internals import TunnelConnection
 from hosts.aioquic_logs import Logs
@@ -75,13 +75,19 @@ class Proxy:
 
     def _from_client(self, datagram: bytes, address: Any) -> None:
         id_bytes = self._configuration.connection_id_length
-        client = self._by_id.get(datagram[1 : 1 + id_bytes]) or self._client_of(datagram)
+        client = self._by_id.get(datagram[1 : 1 + id_bytes]) or self._client_of(datagram, address)
         if client:
             client.has_news = True
             self._contain(client, client.quic.receive_datagram, datagram, address, time.monotonic())
 
-    def _client_of(self, datagram: bytes) -> _Client | None:
+    def _client_of(self, datagram: bytes, address: Any) -> _Client | None:
         configuration = self._configuration
+        is_long, version = datagram[:1] >= b"\x80", int.from_bytes(datagram[1:5])
+        if not is_long or not version or len(datagram) < SMALLEST_MAX_DATAGRAM_SIZE:
+            return self._by_id.get(datagram[6 : 6 + configuration.connection_id_length])
+        if version not in configuration.supported_versions:
+            self._offer_versions(datagram, address)
+            return None
         try:
             header = pull_quic_header(Buffer(data=datagram), configuration.connection_id_length)
         except ValueError:
@@ -90,8 +96,6 @@ class Proxy:
             return self._by_id[header.destination_cid]
         if (
             header.packet_type is not QuicPacketType.INITIAL
-            or header.version not in configuration.supported_versions
-            or len(datagram) < SMALLEST_MAX_DATAGRAM_SIZE
             or len(self._clients) >= MAX_CONNECTIONS
         ):
             return None
@@ -104,6 +108,14 @@ class Proxy:
         client = self._by_id[header.destination_cid] = self._by_id[quic.host_cid] = _Client(quic)
         self._clients.append(client)
         return client
+
+    def _offer_versions(self, datagram: bytes, address: Any) -> None:
+        """Of another version's packet, only the connection IDs can be read (RFC 8999)."""
+        buffer = Buffer(data=datagram[5:])
+        ours, theirs = (buffer.pull_bytes(buffer.pull_uint8()) for _ in range(2))
+        versions = self._configuration.supported_versions
+        with suppress(OSError):
+            self._listener.sendto(encode_quic_version_negotiation(ours, theirs, versions), address)
 
     def _from_target(self, udp: socket.socket) -> None:
         client, stream = self._tunnels[udp]

@@ -6,6 +6,7 @@ from hosts.server import Server, Serving
 from hosts.stacks import Stack
 from quiclab.process import Command, Word
 from quiclab.programs import Program
+from quiclab.units import bracketed
 
 
 class AioquicTunnel(Server):
@@ -24,5 +25,6 @@ class AioquicTunnel(Server):
         argv: list[Word] = [proxy.__name__, *serving.tunnel.flags(), *log_flags(serving)]
         argv += ["--certificate", serving.certificates.certificate]
         argv += ["--key", serving.certificates.key]
-        argv += [f"--allow={target}:443" for target in serving.targets]
+        argv += [f"--allow={bracketed(target)}:443" for target in serving.targets]
+        argv.append(f"--listen={bracketed(serving.any_address)}:443")
         return Command(argv, entry=proxy.main)

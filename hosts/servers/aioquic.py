@@ -11,6 +11,7 @@ from quiclab.programs import Program
 class Aioquic(Server):
     protocols = ("h3",)
     serves_subfolders = False
+    takes_bodies = True
     sets_packet_size = True
     sums_qlog = True
     cpu_s_per_mb = 0.15

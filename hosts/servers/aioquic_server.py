@@ -11,21 +11,23 @@ from typing import Any
 from aioquic.asyncio.protocol import QuicConnectionProtocol
 from aioquic.asyncio.server import serve
 from aioquic.h3.connection import H3_ALPN, H3Connection
-from aioquic.h3.events import HeadersReceived
+from aioquic.h3.events import DataReceived, HeadersReceived
 from aioquic.quic.configuration import QuicConfiguration
 from aioquic.quic.events import ProtocolNegotiated, QuicEvent
 from aioquic.tls import SessionTicket
 
 from hosts.aioquic_internals import StaticTableHttp
 from hosts.aioquic_logs import Logs
+from hosts.bodies import Incoming
 
 
 class FileProtocol(QuicConnectionProtocol):
-    def __init__(self, root: Path, quic: Any, **kwargs: Any) -> None:
+    def __init__(self, arguments: argparse.Namespace, quic: Any, **kwargs: Any) -> None:
         super().__init__(quic, **kwargs)
-        self.root = root
+        self.arguments = arguments
         self.quic = quic
         self.http: H3Connection | None = None
+        self.requests: dict[int, Incoming] = {}
 
     def quic_event_received(self, event: QuicEvent) -> None:
         if isinstance(event, ProtocolNegotiated):
@@ -34,17 +36,25 @@ class FileProtocol(QuicConnectionProtocol):
             return
         for message in self.http.handle_event(event):
             if isinstance(message, HeadersReceived) and b":path" in dict(message.headers):
-                self.respond(self.http, message)
+                target = dict(message.headers)[b":path"].decode(errors="replace")
+                request = Incoming(target, self.arguments.root, self.arguments.bodies)
+                self.requests[message.stream_id] = request
+            elif isinstance(message, DataReceived) and message.stream_id in self.requests:
+                self.requests[message.stream_id].add(message.data)
+            else:
+                continue
+            if message.stream_ended:
+                self.respond(self.http, message.stream_id)
 
-    def respond(self, http: H3Connection, request: HeadersReceived) -> None:
-        path = dict(request.headers)[b":path"].decode(errors="replace")
-        file = self.root / Path(path.partition("?")[0]).name
-        status, body = (200, file.read_bytes()) if file.is_file() else (404, b"")
-        headers = [(b":status", b"%d" % status), (b"content-length", b"%d" % len(body))]
-        http.send_headers(request.stream_id, headers)
-        http.send_data(request.stream_id, body, end_stream=True)
+    def respond(self, http: H3Connection, stream: int) -> None:
+        request = self.requests.pop(stream)
+        status, headers, body = request.answer()
+        fields = {":status": status, **headers}.items()
+        http.send_headers(stream, [(name.encode(), b"%d" % value) for name, value in fields])
+        http.send_data(stream, body, end_stream=True)
+        entry = {"path": request.target, "protocol": "HTTP/3", "status": status}
         with Path("access.log").open("a") as log:
-            print(json.dumps({"path": path, "protocol": "HTTP/3", "status": status}), file=log)
+            print(json.dumps(entry), file=log)
 
 
 async def run(arguments: argparse.Namespace) -> None:
@@ -64,10 +74,10 @@ async def run(arguments: argparse.Namespace) -> None:
 
     def create_protocol(quic: Any, **keywords: Any) -> FileProtocol:
         logs.lighten(quic)
-        return FileProtocol(arguments.root, quic, **keywords)
+        return FileProtocol(arguments, quic, **keywords)
 
     server = await serve(
-        "0.0.0.0",
+        "::" if arguments.ipv6 else "0.0.0.0",
         443,
         configuration=configuration,
         create_protocol=create_protocol,
@@ -87,7 +97,10 @@ def main(argv: list[str]) -> int:
     parser.add_argument("--cc", default="reno")
     parser.add_argument("--retry", action="store_true")
     parser.add_argument("--packet-bytes", type=int, default=1200)
+    parser.add_argument("--ipv6", action="store_true")
+    parser.add_argument("--bodies", type=Path)
     Logs.add_flags(parser)
+    signal.signal(signal.SIGPIPE, signal.SIG_IGN)
     asyncio.run(run(parser.parse_args(argv)))
     return 0
 

@@ -13,6 +13,7 @@ _CONFIGURATION = template(__file__, "Caddyfile.j2")
 
 class Caddy(Server):
     replays_sites = True
+    takes_bodies = True
     initial_segments = 28  # 32 packets of 1280 bytes
 
     def program(self, stack: Stack) -> Program:
@@ -21,8 +22,8 @@ class Caddy(Server):
     def quic_ccs(self, stack: Stack) -> tuple[str, ...]:
         return ("reno",)  # quic-go offers no choice
 
-    def needs_back_end(self, *, replays: bool) -> bool:
-        return replays
+    def needs_back_end(self, *, beyond_files: bool) -> bool:
+        return beyond_files
 
     def command(self, binary: Path, serving: Serving) -> Command:
         configuration = configure(_CONFIGURATION, "Caddyfile", serving)

@@ -6,8 +6,9 @@ class EnvoyFront(Envoy):
     """Google's QUICHE, in the Envoy that is also our reverse proxy."""
 
     replays_sites = True
+    takes_bodies = True
 
-    def needs_back_end(self, *, replays: bool) -> bool:
+    def needs_back_end(self, *, beyond_files: bool) -> bool:
         return True
 
     def quirks(self, stack: Stack) -> tuple[str, ...]:

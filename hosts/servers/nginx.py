@@ -18,6 +18,8 @@ class Nginx(Server):
     has_stream_buffer = True
     takes_configuration = True
     replays_sites = True
+    takes_bodies = True
+    needs_sink = True
     accepts_early_data = False  # its QUIC layer for OpenSSL has no 0-RTT
 
     def program(self, stack: Stack) -> Program:

@@ -30,4 +30,4 @@ class Ngtcp2(Server):
         if serving.qlog:
             argv.append(f"--qlog-dir={serving.folder}")
         issued = serving.certificates
-        return Command([*argv, "0.0.0.0", 443, issued.key, issued.certificate])
+        return Command([*argv, serving.any_address, 443, issued.key, issued.certificate])

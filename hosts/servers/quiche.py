@@ -11,6 +11,7 @@ class Quiche(Server):
 
     protocols = ("h3",)
     serves_subfolders = False
+    takes_bodies = True
     sets_packet_size = True
     sets_initial_window = True
     follows_moves = False  # it moves, but never gives up on what it had sent on a path that died

@@ -11,6 +11,7 @@ class Quinn(Server):
 
     protocols = ("h3",)
     serves_subfolders = False
+    takes_bodies = True
     sets_packet_size = True
     sets_initial_window = True
 

@@ -1,6 +1,8 @@
 """results.sqlite: the truth about a run. docs/results.md describes its tables."""
 
 import json
+import re
+import shlex
 import sqlite3
 import sys
 from collections.abc import Iterable, Iterator, Mapping
@@ -16,9 +18,10 @@ from quiclab.plan import PlannedCell
 from quiclab.trial import Cost, Outcome, Status, Trial
 
 FORMAT_VERSION = 1
+_STATUSES = frozenset(map(str, Status))
 _APPLICATION_ID = int.from_bytes(b"qlab")
 
-_SCHEMA = f"""
+SCHEMA = f"""
 BEGIN;
 PRAGMA application_id = {_APPLICATION_ID};
 PRAGMA user_version = {FORMAT_VERSION};
@@ -87,18 +90,42 @@ def _json(data: object) -> str:
     return json.dumps(data, separators=(",", ":"), allow_nan=False)
 
 
+def _parsed(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, TypeError):
+        raise sqlite3.DataError("a row is not as it was written") from None
+
+
 def _compact(text: str) -> dict[str, Any]:
     """A flat object whose names are shared with all others like it, of which there are many."""
-    return {sys.intern(name): value for name, value in json.loads(text).items()}
+    return {sys.intern(name): value for name, value in _parsed(text).items()}
 
 
 def _stored_trial(*row: Any) -> StoredTrial:
     trial, cell, run, seed, status, reason, timed_out, tries, started_at, wall_s, *rest = row
     metrics, machine = _compact(rest[0]), sys.intern(rest[1])
+    if status not in _STATUSES:
+        raise sqlite3.DataError("a trial has no status")
     verdict = Status(status), reason, bool(timed_out)
     return StoredTrial(
         trial, sys.intern(cell), run, seed, *verdict, tries, started_at, wall_s, metrics, machine
     )
+
+
+class Damaged(BadInput):
+    @classmethod
+    def at(cls, folder: Path, cause: Exception) -> Self:
+        return cls(
+            f"{folder / STORE} is damaged ({str(cause)[:100]}); "
+            f"`quiclab export {shlex.quote(str(folder))}` saves the rows that can still be read"
+        )
+
+
+def _is_damage(error: BaseException | None) -> bool:
+    if isinstance(error, sqlite3.OperationalError):
+        return bool(re.match("Could not decode|no such (table|column)|malformed", str(error)))
+    return type(error) in (sqlite3.DatabaseError, sqlite3.DataError)
 
 
 class Store:
@@ -116,10 +143,12 @@ class Store:
             if create and not self._rows("SELECT 1 FROM sqlite_master"):
                 hand_over(path)
                 with self._transaction():
-                    self._db.executescript(_SCHEMA)
+                    self._db.executescript(SCHEMA)
             ((application,),) = self._rows("PRAGMA application_id")
             ((version,),) = self._rows("PRAGMA user_version")
         except (OSError, sqlite3.Error) as error:
+            if _is_damage(error) and "not a database" not in str(error):
+                raise Damaged.at(folder, error) from None
             raise BadInput(f"{path} can't be read: {error}") from None
         if application != _APPLICATION_ID:
             raise BadInput(f"{path} holds no quiclab results; name the folder of a run")
@@ -132,8 +161,10 @@ class Store:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         self._db.close()
+        if isinstance(error, Exception) and _is_damage(error):
+            raise Damaged.at(self.folder, error) from None
 
     def _rows(self, query: str, *values: object) -> list[Any]:
         return self._db.execute(query, values).fetchall()
@@ -254,25 +285,25 @@ class Store:
             self._db.executemany("INSERT INTO conclusions VALUES (NULL, ?)", rows)
 
     def conclusions(self) -> list[dict[str, Any]]:
-        return [json.loads(text) for _, text in self._rows("SELECT * FROM conclusions")]
+        return [_parsed(text) for _, text in self._rows("SELECT * FROM conclusions")]
 
     def settings(self) -> dict[str, Any]:
-        found = {name: json.loads(value) for name, value in self._rows("SELECT * FROM settings")}
+        found = {name: _parsed(value) for name, value in self._rows("SELECT * FROM settings")}
         return found and {"--clock": "real", **found}  # which was once the only one
 
     def clock(self) -> str:
         return str(self.settings().get("--clock", "real"))
 
     def invocations(self) -> list[dict[str, Any]]:
-        return [json.loads(text) for (text,) in self._rows("SELECT provenance FROM invocations")]
+        return [_parsed(text) for (text,) in self._rows("SELECT provenance FROM invocations")]
 
     def invocation_of(self, trial: str) -> dict[str, Any]:
         query = "SELECT provenance FROM invocations JOIN trials ON invocation = id WHERE trial = ?"
-        return next((dict(json.loads(text)) for (text,) in self._rows(query, trial)), {})
+        return next((dict(_parsed(text)) for (text,) in self._rows(query, trial)), {})
 
     def experiments(self) -> dict[str, Any]:
         rows = self._rows("SELECT * FROM experiments ORDER BY rowid")
-        return {name: json.loads(description) for name, description in rows}
+        return {name: _parsed(description) for name, description in rows}
 
     def cells(self) -> Iterator[StoredCell]:
         """In the order in which they were planned."""
@@ -295,7 +326,7 @@ class Store:
 
     def cost(self, cell: str) -> Cost | None:
         rows = self._rows("SELECT cost FROM trials WHERE cell = ? AND cost != 'null' LIMIT 1", cell)
-        return Cost(**json.loads(rows[0][0])) if rows else None
+        return Cost(**_parsed(rows[0][0])) if rows else None
 
     def discarded(self) -> list[tuple[str, str]]:
         """(trial, reason) for each disturbed try that was not the trial's last."""
@@ -331,13 +362,13 @@ class Store:
 
     def evidence(self, trial: str) -> dict[str, Any]:
         ((text,),) = self._rows("SELECT evidence FROM trials WHERE trial = ?", trial)
-        return dict(json.loads(text))
+        return dict(_parsed(text))
 
     def attachment(self, trial: str, name: str) -> list[Any]:
         rows = self._rows("SELECT rows FROM attachments WHERE trial = ? AND name = ?", trial, name)
-        return list(json.loads(rows[0][0])) if rows else []
+        return list(_parsed(rows[0][0])) if rows else []
 
     def series(self, trial: str, *beginnings: str) -> dict[str, list[list[float]]]:
         rows = self._rows("SELECT name, points FROM series WHERE trial = ? ORDER BY rowid", trial)
         wanted = beginnings or ("",)
-        return {name: json.loads(points) for name, points in rows if name.startswith(wanted)}
+        return {name: _parsed(points) for name, points in rows if name.startswith(wanted)}

@@ -109,6 +109,7 @@ class Audit:
         """For clients that wait to be told to begin. Returns the moment that times count from."""
         raise_priority(priority)
         self._opened = snapshot()
+        restart_clock()  # which warming a connection up has started
         self._first_packet_at = self._opened.at
         self._start_watching()
         return self._opened.at
@@ -204,6 +205,9 @@ class Audit:
             names, values = re.findall(r"^Udp: (.*)", read_net(network, "snmp"), re.MULTILINE)
             udp = dict(zip(names.split(), values.split(), strict=True))
             drops[f"{host}'s UDP sockets"] = int(udp["RcvbufErrors"])
+            if 6 in self._network.scenario.families:
+                counters = read_net(network, "snmp6").partition("Udp6RcvbufErrors")[2]
+                drops[f"{host}'s UDP sockets"] += int(counters.split()[0])
         return drops
 
 

@@ -11,6 +11,7 @@ from aioquic.buffer import Buffer  # type: ignore[attr-defined]
 from aioquic.quic.packet import QuicPacketType, pull_quic_header
 
 from quiclab.engine import linux
+from quiclab.tcp_options import MP_CAPABLE, MP_JOIN, mptcp_options
 
 _ETH_P_ALL = 0x0003
 _SO_ATTACH_FILTER = 26
@@ -18,11 +19,16 @@ _SO_RCVBUFFORCE = 33
 _SO_TIMESTAMPNS = 35
 _TCP_SYN, _TCP_ACK = 0x02, 0x10
 
-# Classic BPF over IPv4 packets, as (code, jump if true, jump if false, operand). It passes TCP
+# Classic BPF over IP packets, as (code, jump if true, jump if false, operand). It passes TCP
 # with SYN or starting with a TLS handshake record, and UDP starting with a QUIC long header.
 _OPENINGS = [
-    (0xB1, 0, 0, 0),  # x = the IP header's length
-    (0x30, 0, 0, 9),  # a = the protocol
+    (0x30, 0, 0, 0),  # a = the version, which is 6 if it has this bit
+    (0x45, 0, 3, 0x20),
+    (0x01, 0, 0, 40),  # x = the IP header's length
+    (0x30, 0, 0, 6),  # a = the protocol
+    (0x05, 0, 0, 2),
+    (0xB1, 0, 0, 0),  # the same for IPv4
+    (0x30, 0, 0, 9),
     (0x15, 0, 2, socket.IPPROTO_UDP),
     (0x50, 0, 0, 8),  # a = the first byte of the UDP payload
     (0x45, 10, 11, 0x80),
@@ -52,6 +58,8 @@ class Connection:
     sender_cc: str | None = None  # as the server's live socket tells it
     server: Endpoint = ("", 0)
     was_answered: bool = False  # over TCP, by a TLS hello
+    is_multipath: bool = False  # the server has agreed to MPTCP
+    subflows: list[Endpoint] = field(default_factory=list)  # that have joined it, by their clients
 
 
 @dataclass
@@ -62,6 +70,8 @@ class Wire:
         """Takes note of a packet from the client. A repeated SYN or Initial counts once."""
         protocol, source, server, segment = _split(packet)
         if protocol == socket.IPPROTO_TCP and segment[13] & (_TCP_SYN | _TCP_ACK) == _TCP_SYN:
+            if MP_JOIN in mptcp_options(segment):
+                return
             opened = Connection("tcp", source, at, server=server)
             self.connections.setdefault(("tcp", source, b""), opened)
         elif (
@@ -77,17 +87,30 @@ class Wire:
     def answered(self, packet: bytes) -> tuple[Connection, Endpoint] | None:
         """The TCP connection and its server, if this packet to the client is a TLS hello."""
         protocol, server, client, segment = _split(packet)
-        if protocol != socket.IPPROTO_TCP or segment[13] & _TCP_SYN:
+        if protocol != socket.IPPROTO_TCP:
             return None
         connection = self.connections.get(("tcp", client, b""))
-        return (connection, server) if connection else None
+        if not segment[13] & _TCP_SYN:
+            return (connection, server) if connection else None
+        options = mptcp_options(segment)
+        if connection and MP_CAPABLE in options:
+            connection.is_multipath = True
+        joined = [each for each in self.connections.values() if each.is_multipath]
+        if MP_JOIN in options and joined and client not in joined[-1].subflows:
+            joined[-1].subflows.append(client)
+        return None
 
 
 def _split(packet: bytes) -> tuple[int, Endpoint, Endpoint, bytes]:
-    segment = packet[(packet[0] & 0x0F) * 4 :]
+    if packet[0] >> 4 == 6:
+        family, protocol, segment = socket.AF_INET6, packet[6], packet[40:]
+        places = packet[8:24], packet[24:40]
+    else:
+        family, protocol, segment = socket.AF_INET, packet[9], packet[(packet[0] & 0x0F) * 4 :]
+        places = packet[12:16], packet[16:20]
+    source, target = (socket.inet_ntop(family, each) for each in places)
     source_port, target_port = struct.unpack_from("!HH", segment)
-    source = socket.inet_ntoa(packet[12:16]), source_port
-    return packet[9], source, (socket.inet_ntoa(packet[16:20]), target_port), segment
+    return protocol, (source, source_port), (target, target_port), segment
 
 
 def _long_headers(datagram: bytes) -> list[tuple[QuicPacketType, bytes]]:

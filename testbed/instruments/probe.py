@@ -1,6 +1,6 @@
 """The one clock for every client: its first packet on the wire, and the body bytes it delivers.
 
-A client writes each body to a named pipe. A real-time thread stamps and hashes what comes out.
+Whoever receives a body writes it to a named pipe. A real-time thread stamps and hashes it.
 """
 
 import fcntl
@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Self
 
 from hosts.content.text import TextFile
-from quiclab.engine.lane import SCRATCH
+from hosts.server import BODIES
 from quiclab.errors import LabError
 from quiclab.process import NOBODY
 from testbed.instruments.openings import Connection, Wire, open_tap, read_tap
@@ -26,18 +26,26 @@ from topologies.link.userspace import outside_port
 _PIPE_BYTES = 1 << 20
 
 
+def pipe_for(file: TextFile) -> Path:
+    return BODIES / Path(file.path).name
+
+
 class Body:
     def __init__(self, file: TextFile) -> None:
         self.file = file
-        self.pipe = SCRATCH / "bodies" / Path(file.path).name
+        self.pipe = pipe_for(file)
         self.pipe.parent.mkdir(exist_ok=True)
-        os.mkfifo(self.pipe)
-        os.chown(self.pipe, NOBODY, NOBODY)
+        self.make_pipe()
         self.position = 0
         self.received = 0  # over all attempts
         self.digest = hashlib.sha256()
         self.progress: list[tuple[float, int]] = []  # (when, position)
         self.closed_at: float | None = None
+
+    def make_pipe(self) -> None:
+        self.pipe.unlink(missing_ok=True)
+        os.mkfifo(self.pipe)
+        os.chown(self.pipe, NOBODY, NOBODY)
 
     def open(self) -> int:
         reader = os.open(self.pipe, os.O_RDONLY | os.O_NONBLOCK)
@@ -79,7 +87,11 @@ class Probe:
         self._tap = open_tap(network.client.network)
         self._network = network
         servers = [network.front, *(h for n, h in network.hosts.items() if n.startswith("server"))]
-        self._senders = {host.params["ip"]: SocketTable(host.network) for host in servers}
+        if network.scenario.client_sends:
+            servers = [network.client]
+        self._senders = {
+            network.addresses[host.name]: SocketTable(host.network) for host in servers
+        }
         self._received = 0
         self._milestones: list[tuple[int, Signal]] = []
         self._readers = {body.open(): body for body in self.bodies}
@@ -118,7 +130,7 @@ class Probe:
             return list(self._wire.connections.values())
 
     def sender(self) -> TcpState | None:
-        """The server's end of the client's latest connection, if that is TCP."""
+        """The sender's end of the client's latest connection, if that is TCP."""
         with self._lock:
             latest = next(reversed(self._wire.connections.values()), None)
             return self._state(latest) if latest and latest.transport == "tcp" else None
@@ -137,6 +149,13 @@ class Probe:
             for reader in list(self._readers):
                 while self._read_body(reader):
                     pass
+
+    def renew_pipes(self) -> None:
+        """Shuts out whoever still writes to them, as a server does for a client that has left."""
+        with self._lock:
+            for reader, body in list(self._readers.items()):
+                body.make_pipe()
+                self._reopen(reader)
 
     def _watch(self) -> None:
         try:
@@ -196,6 +215,8 @@ class Probe:
     def _state(self, connection: Connection) -> TcpState | None:
         address, port = connection.client
         table = self._senders.get(connection.server[0]) or next(iter(self._senders.values()))
+        if self._network.scenario.client_sends:
+            return table.state(connection.client, connection.server)
         return table.state(
             connection.server, (address, outside_port(port, self._network.rebindings))
         )

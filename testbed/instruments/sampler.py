@@ -22,7 +22,7 @@ _MOST_POINTS = 300
 class _Sample:
     at: float
     link: int  # which of the access links the client is on
-    counters: list[Counters]  # towards the client, for each of them
+    counters: list[Counters]  # in the body's direction, for each of them
     tcp: TcpState | None
 
 
@@ -31,6 +31,7 @@ class Sampler(Watcher):
 
     def __init__(self, network: Network, sender: Callable[[], TcpState | None]) -> None:
         self._network, self._sender = network, sender
+        self._way = "up" if network.scenario.client_sends else "down"
         self._samples = [self._sample()]
         super().__init__(self._watch)
 
@@ -41,7 +42,7 @@ class Sampler(Watcher):
             self._samples.append(self._sample())
 
     def _sample(self) -> _Sample:
-        counters = [link.counters()["down"] for link in self._network.access_links]
+        counters = [link.counters()[self._way] for link in self._network.access_links]
         return _Sample(time.monotonic(), self._network.attached - 1, counters, self._sender())
 
     def _watch(self) -> None:
@@ -65,7 +66,7 @@ class Sampler(Watcher):
             totals = [sum(getattr(link, name) or 0 for link in each.counters) for each in samples]
             return [total - totals[0] for total in totals]
 
-        ways = [link.shape.down for link in self._network.access_links if link.shape]
+        ways = [getattr(link.shape, self._way) for link in self._network.access_links]
         times = numpy.array(moments)
         offered = [numpy.diff(way.capacity.bytes_by(times + way.trace_offset_s)) for way in ways]
         steps = [float(offered[each.link][at]) for at, each in enumerate(samples[1:])]

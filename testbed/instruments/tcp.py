@@ -36,8 +36,9 @@ class SocketTable:
 
     def state(self, local: Endpoint, remote: Endpoint) -> TcpState | None:
         wanted = 1 << (_INET_DIAG_CONG - 1) | 1 << (_INET_DIAG_INFO - 1)
-        request = struct.pack("BBBxI", socket.AF_INET, socket.IPPROTO_TCP, wanted, _ANY)
-        addresses = socket.inet_aton(local[0]), socket.inet_aton(remote[0])
+        family = socket.AF_INET6 if ":" in local[0] else socket.AF_INET
+        request = struct.pack("BBBxI", family, socket.IPPROTO_TCP, wanted, _ANY)
+        addresses = socket.inet_pton(family, local[0]), socket.inet_pton(family, remote[0])
         request += struct.pack("!HH16s16sIII", local[1], remote[1], *addresses, 0, _ANY, _ANY)
         length = netlink.HEADER.size + len(request)
         self._netlink.send(

@@ -6,7 +6,7 @@ from hosts.clients import CLIENTS
 from quiclab import units
 from quiclab.experiment import Factor
 from quiclab.trial import Cell, Value
-from testbed.network.links import profile_name
+from testbed.network.links import family, profile_name
 from testbed.network.tunnel import is_tunnelled
 
 _NEW_LINK = "--handover break or make"
@@ -31,6 +31,8 @@ def _can_migrate(cell: Cell) -> bool:
 def _gives_up(cell: Cell) -> bool:
     if cell["handover"] == "rebind":  # which asks nothing of a QUIC client
         return bool(cell["protocol"] != "h3")
+    if cell.get("mptcp"):
+        return False
     return not (_can_migrate(cell) and cell["migrate"])
 
 
@@ -64,14 +66,23 @@ OUTAGE = Factor(
     needs="--handover break",
 )
 
-FACTORS = [
-    Factor.among(
-        "handover",
-        ("none", "break", "make", "rebind"),
-        "none,break",
-        "stay; lose the old link, then get a new one; the other way round; a NAT changes the port",
+KIND = Factor.among(
+    "handover",
+    ("none", "break", "make", "rebind"),
+    "none,break",
+    "stay; lose the old link, then get a new one; the other way round; a NAT changes the port",
+)
+
+DETAILS = [
+    Factor(
+        "move-after",
+        "move_after_bytes",
+        units.size_bytes,
+        "2MB",
+        "move once this has arrived",
+        applies=lambda cell: cell["handover"] is not None,
+        needs="a --handover",
     ),
-    Factor("move-after", "move_after_bytes", units.size_bytes, "2MB", "move once this has arrived"),
     Factor(
         "moves",
         "moves",
@@ -92,6 +103,17 @@ FACTORS = [
         needs="--handover make",
     ),
     *NEXT_LINK,
+    _next("ip", "", family),
+    Factor(
+        "mptcp",
+        "mptcp",
+        lambda text: units.switch(text) or None,
+        None,
+        "Multipath TCP, which can add a subflow over the new link",
+        bare="yes",
+        applies=lambda cell: cell["protocol"] != "h3",
+        needs="--protocol h1 or h2",
+    ),
     Factor.among(
         "detect",
         ("signal", "timeout"),
@@ -123,3 +145,5 @@ FACTORS = [
         needs=f"{_NEW_LINK}, and a client or tunnel that can migrate",
     ),
 ]
+
+FACTORS = [KIND, *DETAILS]

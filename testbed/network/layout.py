@@ -3,7 +3,6 @@
 import os
 import time
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from mininet.net import Mininet
@@ -15,7 +14,7 @@ from quiclab.process import SYSTEM_PATH, Priority, Process
 from quiclab.record import LinkRecord
 from quiclab.trial import Trial
 from testbed.scenario import Scenario
-from topologies import addresses, custom
+from topologies import addresses, custom, kernel
 from topologies.baseline import BaselineTopo
 from topologies.dumbbell import DumbbellTopo
 from topologies.link import Direction, Shape, ShapedLink, cross_traffic
@@ -46,16 +45,23 @@ _KERNEL_SETTINGS = {
     "ipv4/conf/all/rp_filter": 0,
     "ipv4/conf/default/rp_filter": 0,
 }
+# No router is asked for and no address is probed or announced, which would count as traffic.
+_QUIET_IPV6 = {"disable_ipv6": 0, "accept_ra": 0, "accept_dad": 0, "addr_gen_mode": 1}
 
 
 class _Net(Mininet):  # type: ignore[misc]
-    def __init__(self) -> None:
+    def __init__(self, *, has_ipv6: bool) -> None:
+        self._has_ipv6 = has_ipv6
         Mininet.inited = True  # or Mininet.init would raise the machine's sysctls
         super().__init__(host=Host, switch=Switch, link=ShapedLink, controller=None, build=False)
 
     def addHost(self, name: str, cls: Any = None, **params: Any) -> Host:
         host: Host = super().addHost(name, cls, **params)
-        _silence_ipv6(host.network)
+        if self._has_ipv6:
+            sysctl(host.network, {f"ipv6/conf/default/{k}": v for k, v in _QUIET_IPV6.items()})
+            sysctl(host.network, {"ipv6/conf/lo/disable_ipv6": 0})
+        else:
+            _silence_ipv6(host.network)
         return host
 
 
@@ -73,11 +79,16 @@ class Network:
         _silence_ipv6(None)
         topology = _topology(scenario, trial)
         self.addresses: dict[str, str] = {
-            name: topology.nodeInfo(name)["ip"] for name in topology.hosts()
+            name: scenario.address(topology.nodeInfo(name)["ip"]) for name in topology.hosts()
         }
-        _publish_names({**(names or {}), **self.addresses})
+        known = [*(names or {}).items(), *self.addresses.items()]
+        for family in scenario.families[1:]:
+            known += [
+                (e, addresses.in_family(topology.nodeInfo(e)["ip"], family)) for e in self.addresses
+            ]
+        _publish_names(known)
 
-        self.mininet = _Net()
+        self.mininet = _Net(has_ipv6=6 in scenario.families)
         self.mininet.buildFromTopo(topology)
         self.hosts: dict[str, Host] = {host.name: host for host in self.mininet.hosts}
         self.client, self.front = self.hosts["client"], self.hosts[scenario.front_name]
@@ -116,24 +127,29 @@ class Network:
         if self.scenario.stack.large_buffers:
             settings["ipv4/tcp_rmem"] = f"4096 131072 {self.scenario.buffer_bytes}"
             settings["ipv4/tcp_wmem"] = f"4096 16384 {self.scenario.buffer_bytes}"
-        if host is self.front and (size := self.scenario.send_buffer_bytes):
+        if host.name == self.scenario.sender_name and (size := self.scenario.send_buffer_bytes):
             settings["ipv4/tcp_wmem"] = f"4096 {min(size, 16384)} {size}"
         settings["ipv4/tcp_ecn"] = int(any(way.ecn for way in self.scenario.directions))
         is_mobile = host is self.client and self.scenario.mobile
         if len(host.intfList()) > 1 and not is_mobile:
             settings["ipv4/ip_forward"] = 1  # so that the client can reach the origin too
+            settings |= {"ipv6/conf/all/forwarding": 1} if 6 in self.scenario.families else {}
+        if self.scenario.settings.mptcp:
+            settings["mptcp/enabled"] = 1
         sysctl(host.network, settings)
 
         commands = ["link set lo up"]
         if host is self.client:
-            commands += [f"address add {each}/32 dev lo scope host" for each in self.tunnelled]
+            commands += [f"{_add_address(each, 'lo')} scope host" for each in self.tunnelled]
         elif host is self.front:
-            commands += [f"address add {each}/32 dev lo" for each in self.aliases]
+            commands += [_add_address(each, "lo") for each in self.aliases]
+        if self.scenario.settings.mptcp:
+            commands.append("mptcp limits set subflows 8")
         if is_mobile:
             commands += self._attach_commands(self.attached)
         else:
             for interface in host.intfList():
-                commands += self._bring_up(interface, interface, host.params["ip"])
+                commands += self._bring_up(interface, interface, self._own_addresses(host))
         ip(host.network, commands)
 
     @property
@@ -159,6 +175,11 @@ class Network:
     def client_addresses(self) -> frozenset[str]:
         others = (at for name, at in self.addresses.items() if name.startswith("client"))
         return frozenset([*self._addresses_of(self.client), *others])
+
+    @property
+    def front_address(self) -> str:
+        """In the family of the link that the client is on."""
+        return addresses.in_family(self.front.params["ip"], self.scenario.family_on(self.attached))
 
     def targets_of(self, proxy: str) -> list[str]:
         """Where this proxy's tunnels lead."""
@@ -187,15 +208,16 @@ class Network:
         old, self.attached = self.attached, 3 - self.attached
         self.fabric.move_client(None, self.attached)
         device = self.access_links[old - 1].intf1.name
-        rule = f"rule add from {addresses.client_address(old)} table {old} priority 100"
-        ip(self.client.network, [f"route add default dev {device} table {old}", rule])
+        rule = f"rule add from {self._client_address(old)} table {old} priority 100"
+        route = f"route add default dev {device} table {old}"
+        ip(self.client.network, [route, rule], f"-{self.scenario.family_on(old)}")
         self._plug(self.attached)
 
     def drop_link(self) -> None:
         assert self.fabric
         old = 3 - self.attached
         self._unplug(old)
-        ip(self.client.network, ["rule delete priority 100"])
+        ip(self.client.network, ["rule delete priority 100"], f"-{self.scenario.family_on(old)}")
         self.fabric.move_client(old, None)
 
     def rebind(self) -> None:
@@ -211,7 +233,9 @@ class Network:
         for end in (link.intf1, link.intf2):
             set_down(end.node.network, end.name)
             self.unplugged.add(end.name)
-        ip(self.client.network, [f"address flush dev {link.intf1.name}"])
+        commands = [f"address flush dev {link.intf1.name}"]
+        commands += [f"mptcp endpoint delete id {access}"] if self.scenario.settings.mptcp else []
+        ip(self.client.network, commands)
 
     def _plug(self, access: int) -> None:
         if (far_end := self.access_links[access - 1].intf2.name) in self.unplugged:
@@ -224,29 +248,46 @@ class Network:
 
     def _attach_commands(self, access: int) -> list[str]:
         """Brings up the client's link 1 or 2. The address comes last: clients act on it."""
-        interfaces = self.client.intfList()
-        return self._bring_up(
-            interfaces[access - 1], interfaces[0], addresses.client_address(access)
-        )
+        interfaces, address = self.client.intfList(), self._client_address(access)
+        commands = self._bring_up(interfaces[access - 1], interfaces[0], [address])
+        if self.scenario.settings.mptcp:  # as NetworkManager does for each address
+            device = interfaces[access - 1].name
+            commands.append(f"mptcp endpoint add {address} id {access} dev {device} subflow")
+        return commands
 
-    def _bring_up(self, interface: Any, routed_as: Any, address: str) -> list[str]:
+    def _bring_up(self, interface: Any, routed_as: Any, own: Sequence[str]) -> list[str]:
         """Fixed neighbours keep ARP off lossy links. A route can set what the sysctl may refuse."""
-        host, device = interface.node, f"dev {interface.name}"
-        interface.ip, interface.mac = address, host.mac  # for Mininet's prompt
+        host, device, scenario = interface.node, f"dev {interface.name}", self.scenario
+        interface.ip, interface.mac = own[0], host.mac  # for Mininet's prompt
         # Only the hosts at the access link's ends have its MTU. A router tells the others.
         is_access = self.client in (host, *neighbours(interface))
-        mtu = self.scenario.mtu if is_access else 1500
-        commands = [f"link set {interface.name} address {host.mac} mtu {mtu} up"]
+        mtu = scenario.mtu if is_access else 1500
+        quiet = "arp off multicast off " if 6 in scenario.families else ""
+        commands = [f"link set {interface.name} address {host.mac} mtu {mtu} {quiet}up"]
+        families = {":" in each for each in own}
         for far, hop in first_hops(host).items():
-            cc = self._tcp_cc(host, far)
-            is_sender = far is self.client and host is self.front
-            window = self.scenario.initial_segments if is_sender else 10
+            is_sender = {host, far} == {
+                self.client,
+                self.front,
+            } and host.name == scenario.sender_name
+            settings = f"congctl {self._tcp_cc(host, far)} "
+            settings += f"initcwnd {scenario.initial_segments if is_sender else 10}"
             for target in self._addresses_of(far) if hop.interface is routed_as else ():
-                commands += [
-                    f"neighbour replace {target} lladdr {hop.neighbour.mac} {device} nud permanent",
-                    f"route replace {target}/32 {device} congctl {cc} initcwnd {window}",
-                ]
-        return [*commands, f"address add {address}/32 {device}"]
+                if (":" in target) in families:
+                    mac = hop.neighbour.mac
+                    commands += [
+                        f"neighbour replace {target} lladdr {mac} {device} nud permanent",
+                        f"route replace {target} {device} {settings}{self._clamp(target)}",
+                    ]
+        return [*commands, *(_add_address(each, interface.name) for each in own)]
+
+    def _clamp(self, target: str) -> str:
+        mtu = self.scenario.down.black_hole_mtu
+        return (
+            f" advmss {mtu - (60 if ':' in target else 40)}"
+            if mtu and mtu < self.scenario.mtu
+            else ""
+        )
 
     def _tcp_cc(self, host: Host, far: Host) -> str:
         for number, flow in enumerate(self.scenario.flows, 1):
@@ -254,10 +295,21 @@ class Network:
                 return flow.tcp_cc
         return self.scenario.tcp_cc if self.client in (host, far) else self.scenario.stack.cc
 
+    def _client_address(self, access: int) -> str:
+        family = self.scenario.family_on(access)
+        return addresses.in_family(addresses.client_address(access), family)
+
+    def _own_addresses(self, host: Host) -> list[str]:
+        return [addresses.in_family(host.params["ip"], each) for each in self.scenario.families]
+
     def _addresses_of(self, host: Host) -> list[str]:
         if host is self.client:
-            return [addresses.client_address(access) for access in addresses.ACCESS_SWITCHES]
-        return [host.params["ip"], *(self.aliases if host is self.front else ())]
+            return [self._client_address(access) for access in addresses.ACCESS_SWITCHES]
+        return [*self._own_addresses(host), *(self.aliases if host is self.front else ())]
+
+
+def _add_address(address: str, interface: str) -> str:
+    return f"address add {address} dev {interface}" + (" nodad" if ":" in address else "")
 
 
 def _topology(scenario: Scenario, trial: Trial) -> Any:
@@ -277,11 +329,11 @@ def _topology(scenario: Scenario, trial: Trial) -> Any:
 
 def _silence_ipv6(network: int | None) -> None:
     """Its announcements would count among a link's packets."""
-    if Path("/proc/sys/net/ipv6").exists():
+    if kernel.has_ipv6():
         sysctl(network, {"ipv6/conf/default/disable_ipv6": 1})
 
 
-def _publish_names(hosts: Mapping[str, str]) -> None:
-    lines = [f"{address} {name}\n" for name, address in {"localhost": "127.0.0.1", **hosts}.items()]
+def _publish_names(hosts: Sequence[tuple[str, str]]) -> None:
+    lines = [f"{address} {name}\n" for name, address in [("localhost", "127.0.0.1"), *hosts]]
     (SCRATCH / "hosts").write_text("".join(lines))
     linux.mount(SCRATCH / "hosts", "/etc/hosts", flags=linux.MS_BIND)

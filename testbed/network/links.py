@@ -9,8 +9,9 @@ from typing import Any
 from quiclab import per_run, units
 from quiclab.errors import BadInput
 from quiclab.experiment import Factor
-from quiclab.trial import Cell, Value
+from quiclab.trial import READING, Cell, Value
 from topologies.link import Direction, schedule
+from topologies.link.capacity import Capacity
 from topologies.link.profiles import PROFILES
 from topologies.link.shape import AQMS
 from topologies.link.traces import read_trace
@@ -79,11 +80,11 @@ def _burst(text: str) -> float:
 
 
 def _udp(text: str) -> str:
-    word = text.strip().lower()
-    try:
-        return word if word in ("open", "blocked") else f"{units.rate_mbit(text):.10g}Mbit"
-    except ValueError as error:
-        raise ValueError(f"{error}; give open, blocked or a rate") from None
+    return schedule.udp_text(schedule.udp_mbit(text))
+
+
+def family(text: str) -> int:
+    return int(units.choice(("4", "6"))(text.strip().lower().removeprefix("ip").removeprefix("v")))
 
 
 def _rate_or_nothing(text: str) -> float:
@@ -168,17 +169,63 @@ FACTORS = [
         applies=lambda cell: bool(cell["trace_down"] or cell["trace_up"]),
         needs="--trace-down or --trace-up",
     ),
+    Factor(
+        "trace-rates",
+        "trace_rates",
+        lambda text: units.choice(("after", "before"))(text).replace("after", "") or None,
+        None,
+        "after, before: a table's rate is for the time after its row, or before it (Pensieve)",
+        applies=lambda cell: bool(cell["trace_down"] or cell["trace_up"]),
+        needs="--trace-down or --trace-up",
+    ),
     *_per_direction("udp", _udp, None, "open, blocked, or the rate to which UDP is policed"),
     *_per_direction("cross-traffic", _rate_or_nothing, None, "Mbit/s of other people's packets"),
     Factor("mtu", "mtu", units.whole(1280, 1500), None, "bytes in an IP packet, instead of 1500"),
+    Factor(
+        "mtu-black-hole",
+        "mtu_black_hole",
+        units.whole(1000, 1500),
+        None,
+        "IP packets of more bytes vanish without a word; TCP is told, as routers clamp its MSS",
+    ),
+    Factor(
+        "nat-timeout",
+        "nat_timeout_s",
+        units.limit_s,
+        None,
+        "a NAT forgets a UDP flow that was idle for so long, and gives it a new port",
+    ),
+    Factor("ip", "ip", family, None, "4 or 6: the version of IP on every link, instead of 4"),
 ]
+
+
+def _trace_in(cell: Cell, way: str) -> Capacity | None:
+    if not (path := cell.get(f"trace_{way}")):
+        return None
+    try:
+        return read_trace(path, way, True) if cell.get("trace_rates") else read_trace(path, way)
+    except ValueError as error:
+        raise BadInput(f"--trace-{way} {path}: {error}") from None
+
+
+def trace_readings(cell: Cell) -> dict[str, str]:
+    """What each of its traces was read as."""
+    how = " with rates before their rows" if cell.get("trace_rates") else ""
+    return {
+        f"{READING} {cell[f'trace_{way}']} ({way}){how}": _description(trace)
+        for way in WAYS
+        if (trace := _trace_in(cell, way))
+    }
+
+
+_description = per_run.cached(Capacity.describe)
 
 
 def direction(cell: Cell, way: str) -> Direction:
     def setting(name: str) -> Any:
         return _setting(cell, name, way)
 
-    trace = read_trace(cell[f"trace_{way}"], way) if cell[f"trace_{way}"] else None
+    trace = _trace_in(cell, way)
     udp = setting("udp") or "open"
     return Direction(
         rate_mbit=trace.mean_mbit if trace else setting("rate"),
@@ -196,6 +243,8 @@ def direction(cell: Cell, way: str) -> Direction:
         schedule=schedule.changes(setting("schedule")) if setting("schedule") else (),
         trace=trace,
         trace_offset_s=cell["trace_offset_s"] if trace else 0.0,
+        black_hole_mtu=cell.get("mtu_black_hole"),
+        nat_timeout_s=cell.get("nat_timeout_s"),
     )
 
 

@@ -1,12 +1,12 @@
 """A browser script at work under the probe and the audit."""
 
-import socket
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from hosts import browser
 from quiclab.errors import TimedOut, TrialFailed
-from quiclab.process import PATIENCE_S, Process, folder_for
+from quiclab.process import PATIENCE_S, folder_for
+from testbed.gate import Gated
 from testbed.instruments.threads import drop_priority
 from testbed.lab import Lab
 from testbed.measure import Span
@@ -14,7 +14,7 @@ from testbed.measure import Span
 Request = Mapping[str, Any]  # as hosts/browser/requests.mjs reports it
 
 
-class Browsing:
+class Browsing(Gated):
     """The script says when its timed part begins and ends. What comes around it has no priority."""
 
     def __init__(
@@ -26,21 +26,9 @@ class Browsing:
         name: str = "client",
         host: str = "client",
     ) -> None:
-        self._lab = lab
-        self._ours, theirs = socket.socketpair()
-        self._program = lab.scenario.browser.program
-        command = browser.command(script, lab.binary(self._program), flags, job, folder_for(name))
-        with theirs:
-            self.process = lab.start(host, name, command, {3: theirs.fileno()})
-
-    def reaches_checkpoint(self, wait_s: float) -> bool:
-        """False if the time runs out first. Raises TrialFailed if the script ends instead."""
-        watched: list[socket.socket | Process] = [self._ours, self.process]
-        ready = self._lab.wait(watched, wait_s)
-        if ready and not (self._ours in ready and self._ours.recv(1)):
-            self.process.wait(PATIENCE_S)
-            raise self._failure()
-        return bool(ready)
+        program = lab.scenario.browser.program
+        command = browser.command(script, lab.binary(program), flags, job, folder_for(name))
+        super().__init__(lab, name, command, program.name, host)
 
     def await_start(self) -> None:
         try:
@@ -49,9 +37,6 @@ class Browsing:
         except TrialFailed:
             pass
         raise self.process.failure("browser did not start")  # the network has had no part in it
-
-    def go_on(self) -> None:
-        self._ours.send(b".")
 
     def begin(self, span: Span) -> None:
         span.open_now()
@@ -77,9 +62,6 @@ class Browsing:
         if status:
             raise self._failure()
         return dict(self.process.report("result.json"))
-
-    def _failure(self) -> TrialFailed:
-        return TrialFailed(f"{self._program.name}: " + "".join(self.process.last_lines(1))[:200])
 
 
 def verify_browser_protocols(

@@ -1,10 +1,11 @@
-"""Downloading files, and what must be true for the time to count."""
+"""Downloading files or uploading one, and what must be true for the time to count."""
 
 import functools
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 
 from hosts.aioquic_logs import TOTALS
+from hosts.load.adapter import SESSION_RESUMED
 from hosts.server import LoggedRequest
 from quiclab.errors import TrialFailed
 from testbed.lab import Lab
@@ -32,11 +33,23 @@ def download(
 ) -> Download:
     """Has the cell's client fetch the cell's files, and records factors.DOWNLOAD_METRICS.
 
+    In a lab whose client sends, the file goes the other way.
     `during` starts the transfer, and may act on it before it is left to finish.
     """
+    if DownloadSettings.of(lab.trial.cell).races:
+        during, give_up_s = _fall_back, lab.scenario.handover.client_timeout_s
     workload = _Downloading(lab, during, give_up_s)
     measure(workload)
     return workload.result
+
+
+def _fall_back(transfer: Transfer) -> None:
+    """A client whose QUIC falls silent gives up in time, and races again."""
+    transfer.start()
+    transfer.wait()
+    (body,) = transfer.probe.bodies
+    if body.position < body.file.size_bytes:
+        transfer.restart()
 
 
 class _Downloading(Workload):
@@ -57,7 +70,7 @@ class _Downloading(Workload):
         sizes = enumerate(shares * self._settings.streams, 1)
         self.files = [self.lab.publish(f"file{number}.txt", size) for number, size in sizes]
         self._transfer = Transfer(self.lab, self.files, self._give_up_s, clients=connections)
-        self.trial.note(workload="download")
+        self.trial.note(workload="download", **({"races": True} if self._settings.races else {}))
         self.has_browser = self._transfer.client.is_browser
 
     def run(self, span: Span) -> None:
@@ -76,7 +89,8 @@ class _Downloading(Workload):
             self.trial.add_series(name, thin(series, points))
 
     def checks(self, span: Span) -> Checks:
-        return Evidence(self._transfer).checks()
+        self._evidence = Evidence(self._transfer)
+        return self._evidence.checks()
 
     def record(self, span: Span) -> None:
         lab, settings, bodies = self.lab, self._settings, span.probe.bodies
@@ -96,8 +110,12 @@ class _Downloading(Workload):
             ttfb_s=min((series[0][0] for series in self._progress if series), default=None),
             goodput_mbit=settings.streams * settings.size_bytes * 8e-6 / max(ends_s),
             connections=len(span.probe.connections),
-            sender_cc=lab.scenario.sender_cc(settings.protocol),
+            sender_cc=lab.scenario.sender_cc(self._evidence.protocol),
         )
+        if settings.races:
+            self.trial.record(fell_back=self._evidence.protocol != settings.protocol)
+        if settings.resume_session:
+            self.trial.record(early_data=self._evidence.has_early_data)
         self.trial.note(last_byte_s=max(ends_s))
         refetched = sum(body.received - body.position for body in bodies)
         self.result = Download(self._progress, ends_s, refetched, self._transfer)
@@ -108,9 +126,12 @@ class Evidence:
 
     def __init__(self, transfer: Transfer) -> None:
         self._transfer, self._lab = transfer, transfer.lab
-        self._bodies, self._protocol = transfer.probe.bodies, transfer.settings.protocol
-        scenario = self._lab.scenario
-        self._served = {scenario.front_name: self._protocol} if scenario.front.has_log else {}
+        self._bodies, scenario = transfer.probe.bodies, self._lab.scenario
+        self.protocol = transfer.settings.protocol
+        if transfer.settings.races:  # the log tells which has won
+            logged = self._lab.requests(scenario.front_name, transfer.paths)
+            self.protocol = "h2" if any(each.protocol == "h2" for each in logged) else "h3"
+        self._served = {scenario.front_name: self.protocol} if scenario.front.has_log else {}
         if scenario.upstream and scenario.origin.has_log:
             self._served["origin"] = scenario.upstream
 
@@ -124,8 +145,12 @@ class Evidence:
             "sha256": self._verify_hashes,
             "connections": self._verify_connections,
         }
-        if self._transfer.settings.resume_session:
+        if self._transfer.client.visits_twice:
+            checks["resumed"] = self._verify_resumed
+        elif self._transfer.settings.resume_session:
             checks["early_data"] = self._verify_early_data
+        if self._lab.scenario.settings.mptcp:
+            checks["mptcp"] = self._verify_multipath
         return checks
 
     @functools.cached_property
@@ -146,7 +171,7 @@ class Evidence:
         for host, protocol in self._served.items():
             if other := next((e for e in self._logs[host] if e.protocol != protocol), None):
                 raise TrialFailed(f"the {host} served {other.protocol}, not {protocol}")
-        if self._protocol == "h2" and not self._lab.scenario.front.has_log:
+        if self.protocol == "h2" and not self._lab.scenario.front.has_log:
             # Only h2 can fall back with nothing on the wire to show it.
             output = self._transfer.attempts[-1].log.read_text(errors="replace")
             if self._transfer.client.shown_response(output) not in (("h2", 200), ("h2", 206)):
@@ -163,15 +188,30 @@ class Evidence:
 
     def _verify_connections(self) -> None:
         connections, count = self._transfer.probe.connections, len(self._transfer.attempts)
-        transport = "quic" if self._protocol == "h3" else "tcp"
+        transport = "quic" if self.protocol == "h3" else "tcp"
+        if self._transfer.settings.races:  # each attempt may open one of either kind
+            connections = [each for each in connections if each.transport == transport]
+            count = min(max(len(connections), 1), count)
         if others := [each.transport for each in connections if each.transport != transport]:
-            raise TrialFailed(f"the client opened a {others[0]} connection for {self._protocol}")
+            raise TrialFailed(f"the client opened a {others[0]} connection for {self.protocol}")
         if len(connections) != count:
             raise TrialFailed(f"the client opened {len(connections)} connections, not {count}")
 
-    def _verify_early_data(self) -> None:
+    @property
+    def has_early_data(self) -> bool:
         transfer = self._transfer
-        if not transfer.probe.connections[0].sent_early_data:
+        return transfer.client.early_data_accepted(transfer.attempts[0].log.read_text())
+
+    def _verify_multipath(self) -> None:
+        if not all(each.is_multipath for each in self._transfer.probe.connections):
+            raise TrialFailed("the connection fell back from Multipath TCP to plain TCP")
+
+    def _verify_resumed(self) -> None:
+        if SESSION_RESUMED not in self._transfer.attempts[0].log.read_text():
+            raise TrialFailed("the server did not resume the TLS session")
+
+    def _verify_early_data(self) -> None:
+        if not self._transfer.probe.connections[0].sent_early_data:
             raise TrialFailed("the client sent no 0-RTT packet")
-        if not transfer.client.early_data_accepted(transfer.attempts[0].log.read_text()):
+        if not self.has_early_data:
             raise TrialFailed("the server refused the 0-RTT data")

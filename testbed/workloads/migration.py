@@ -29,6 +29,7 @@ METRICS = [
     Metric.cost("refetched_bytes", "Fetched twice (bytes)"),
     Metric.cost("outage_s", "Time with no link (s)"),
     Metric.cost("restart_s", "Restarting the client (s)"),
+    Metric.amount("subflows", "Subflows of Multipath TCP"),
 ]
 
 
@@ -42,6 +43,14 @@ def check_handover(cell: Cell, options: Options) -> None:
             f"of the {size} file; change --move-after or --size"
         )
     check_download(cell, options)
+    if scenario.settings.mptcp and scenario.rebinds:
+        raise Unsupported("Multipath TCP is told of new links, and a NAT tells of nothing")
+    if scenario.families[1:] and asked.is_moving:
+        stays = scenario.client.migrates and not scenario.client.changes_family
+        if stays or scenario.hops or scenario.settings.mptcp:
+            raise Unsupported(
+                "only aioquic, and clients that start again, can change their IP version"
+            )
     needs_ids = asked.moves > 1 and scenario.client.needs_fresh_connection_id
     if needs_ids and not scenario.rebinds and not scenario.front.replaces_connection_ids:
         raise Unsupported(
@@ -94,7 +103,9 @@ class _Moves:
             self.began.append(time.monotonic())
             if asked.is_moving:  # otherwise the same moment starts stall_s, as a control
                 self._move(transfer)
-        if self.reattached and transfer.migrates and not transfer.lab.scenario.front.follows_moves:
+        scenario = transfer.lab.scenario
+        is_doubtful = not scenario.front.follows_moves or scenario.families[1:]
+        if self.reattached and transfer.migrates and is_doubtful:
             _fail_on_silence(transfer)
 
     def _move(self, transfer: Transfer) -> None:
@@ -162,12 +173,16 @@ def download_while_moving(lab: Lab) -> None:
         # Beyond --move-after, if a resent packet released a backlog just then.
         moved_at_bytes = max(position for at, position in progress if at <= moved_s)
         trial.record(stall_s=longest_gap(progress, moved_s), moved_at_bytes=moved_at_bytes)
+    connections = transfer.probe.connections
+    if lab.scenario.settings.mptcp:
+        trial.record(subflows=1 + len(connections[0].subflows))
     if not asked.is_moving:
         return
 
-    old, new = (link.counters()["down"] for link in lab.network.access_links)
+    first, second = (link.counters() for link in lab.network.access_links)
+    old, new = (each["up" if lab.scenario.client_sends else "down"] for each in (first, second))
     # After a rebinding, it is the NAT that has turned packets for the old port away.
-    has_changed = old.lost if lab.scenario.rebinds else new.sent_bytes
+    has_changed = first["down"].lost if lab.scenario.rebinds else new.sent_bytes
     if len(moves.reattached) < asked.moves or not has_changed:
         raise Misplanned("the download was over before the move; move earlier")
     if (
@@ -175,7 +190,8 @@ def download_while_moving(lab: Lab) -> None:
         or old.sent_bytes < asked.move_after_bytes
     ):
         raise Misplanned("the body did not come over both paths; move earlier")
-    connections = transfer.probe.connections
+    if lab.scenario.settings.mptcp and not connections[0].subflows:
+        raise TrialFailed("no subflow of Multipath TCP joined over the new link")
     restarts = zip(connections[1:], moves.restarted, strict=True)
     trial.record(
         migrated=len(connections) == 1,

@@ -29,11 +29,14 @@ from topologies import addresses
 
 _HOST_NAME = re.compile(r"(?!localhost$)([a-z0-9_-]{1,63}\.)*[a-z][a-z0-9-]*")
 _THUMBNAIL = (192, 192)
+_LEAST_LOADED = 0.5  # of a recording's bytes; a replayed page may not ask for all of them
 # The browser's rules kept the page from reading it, whichever protocol brought it.
 _FORBIDDEN = ("BLOCKED", "blocked", "CACHE_MISS")
 
 FACTORS = [
-    Factor("site", "site", library.parse, "saif", "built in, imported, or a folder, HAR or WARC"),
+    Factor(
+        "site", "site", library.parse, "saif", "built in, imported, or a folder, HAR, WARC or WACZ"
+    ),
     factors.PROTOCOL,
     *factors.NETWORK,
     *factors.SERVING,
@@ -74,7 +77,10 @@ def load_page(trial: Trial, script: str, **job: Any) -> dict[str, Any]:
     """Records METRICS, and returns the script's whole result."""
     asked = PageSettings.of(trial.cell)
     site = library.find(asked.site)
-    places = {origin: addresses.site_address(at) for at, origin in enumerate(site.origins)}
+    in_family = Scenario.of(trial.cell).address
+    places = {
+        origin: in_family(addresses.site_address(at)) for at, origin in enumerate(site.origins)
+    }
     replay = Replay(site, places, advertises_h3=asked.discovery == "alt-svc")
     with Lab(trial, replay=replay) as lab:
         measure(workload := _PageLoad(lab, replay, script, job))
@@ -141,7 +147,17 @@ class _PageLoad(Workload):
         # A recording may hold requests that its page no longer makes.
         if (not site.has_bodies or asked.site in RECIPES) and asked.visit == "cold":
             checks["requests"] = self._verify_all_came
+        elif site.page_bytes and asked.visit == "cold":
+            checks["recording"] = self._verify_most_came
         return checks
+
+    def _verify_most_came(self) -> None:
+        loaded, due = (
+            sum(each.body_bytes for each in self._served if each.resource),
+            self._site.page_bytes,
+        )
+        if loaded < _LEAST_LOADED * due:
+            raise TrialFailed(f"the page loaded only {loaded:,} of its recording's {due:,} bytes")
 
     def _verify_all_came(self) -> None:
         count, due = sum(bool(each.resource) for each in self._served), len(self._site.resources)
@@ -271,6 +287,7 @@ def check(cell: Cell, options: Options) -> None:
         raise Unsupported("Alt-Svc comes over TCP, which a CONNECT-UDP tunnel doesn't carry")
     _check_browser(cell)
     planning.check_network({**cell, "client": "chromium"})
+    planning.check_kernel(cell, options)
     planning.check_sender(cell)
 
 

@@ -1,15 +1,19 @@
-"""A download's client programs, from their start to their end."""
+"""A transfer's client programs, from their start to their end."""
 
+import dataclasses
+import os
 import time
 from collections.abc import Sequence
 from pathlib import Path
 
 from hosts.client import Fetch
 from hosts.content.text import TextFile
+from hosts.server import UPLOADS
 from quiclab.engine.lane import TEMPORARY
 from quiclab.errors import TimedOut, TrialFailed
-from quiclab.process import PATIENCE_S, Priority, Process, folder_for
-from testbed.instruments.probe import Probe, Signal
+from quiclab.process import PATIENCE_S, Command, Priority, Process
+from testbed.gate import Gated
+from testbed.instruments.probe import Probe, Signal, pipe_for
 from testbed.instruments.threads import raise_priority
 from testbed.lab import Lab
 from testbed.measure import Span
@@ -38,11 +42,14 @@ class Transfer:
         self.offset = 0
         self.repeated_bytes: list[int] = []  # that each restart asked for although they had come
         self.migrates = self.client.migrates or bool(lab.scenario.hops)  # a tunnel does it for any
+        self.migrates |= lab.scenario.settings.mptcp
         if lab.scenario.rebinds:  # which asks nothing of a QUIC client
             self.migrates = self.settings.protocol == "h3"
         # One that migrates has to sit out the outage.
         self._give_up_s = None if self.migrates and lab.scenario.handover.migrate else give_up_s
-        self._session = self._earn_ticket() if self.settings.resume_session else None
+        self._returning = self._visit_first() if self.client.visits_twice else None
+        keeps_session = self.settings.resume_session and not self._returning
+        self._session = self._earn_ticket() if keeps_session else None
         self._is_young = True
         self._whole_at: float | None = None
         self._lingering: list[Process] = []
@@ -65,6 +72,8 @@ class Transfer:
         """Ends the client if it still runs, and starts it again for what it would ask for."""
         self.attempts[-1].stop()
         self.probe.catch_up()
+        if self.lab.scenario.client_sends:
+            self.probe.renew_pipes()
         (body,) = self.probe.bodies
         kept = body.position if self.client.continues else 0
         self._complete = self.probe.after(body.received + body.file.size_bytes - kept)
@@ -141,43 +150,53 @@ class Transfer:
     def _launch(self, offset: int, turn: int = 0) -> Process:
         # Marked after a restart, so that the access log tells the attempts apart.
         mark = f"?attempt={len(self.attempts) + 1}" if self.attempts and not turn else ""
-        bodies = self.probe.bodies
-        self.paths, self.offset = [body.file.path + mark for body in bodies], offset
-        outputs = {body.file.path + mark: body.pipe for body in bodies[turn :: self._clients]}
-        name = f"client-{turn + 1}" if turn else "client"
-        self.attempts.append(self._run_client(name, outputs, offset, self._session))
+        self.paths, self.offset = list(self._outputs(self.files, mark)), offset
+        if self._returning:
+            self._returning.go_on()
+            self.attempts.append(self._returning.process)
+        else:
+            name = f"client-{turn + 1}" if turn else "client"
+            fetch = self._fetch(name, self.files[turn :: self._clients], mark)
+            fetch = dataclasses.replace(fetch, offset=offset, session=self._session)
+            self.attempts.append(self.lab.start("client", name, self._command(fetch)))
         return self.attempts[-1]
 
-    def _run_client(
-        self, name: str, outputs: dict[str, Path], offset: int, session: Path | None
-    ) -> Process:
+    def _outputs(self, files: Sequence[TextFile], mark: str) -> dict[str, Path]:
+        """Whoever receives a file writes it to its pipe."""
+        if self.lab.scenario.client_sends:
+            return {UPLOADS + file.path + mark: Path(os.devnull) for file in files}
+        return {file.path + mark: pipe_for(file) for file in files}
+
+    def _fetch(self, name: str, files: Sequence[TextFile], mark: str = "") -> Fetch:
         scenario = self.lab.scenario
-        fetch = Fetch(
-            host=scenario.front_name,
-            address=self.lab.network.addresses[scenario.front_name],
-            protocol=self.settings.protocol,
-            outputs=outputs,
-            certificates=self.lab.certificates,
-            folder=folder_for(name),
-            window_bytes=scenario.buffer_bytes,
-            limit_s=self.trial.options.timeout_s,
+        fetch = dataclasses.replace(
+            self.lab.fetch(name, self._outputs(files, mark)),
             give_up_s=self._give_up_s,
-            offset=offset,
-            migrate=scenario.handover.migrate and not scenario.hops,
-            session=session,
-            shows_headers=not scenario.front.has_log,
-            one_key_exchange=scenario.stack.one_key_exchange,
-            qlog="qlog" in self.trial.options.capture,
+            races=self.settings.races,
         )
-        command = self.client.command(self.lab.binary(self.client.program), fetch)
-        return self.lab.start("client", name, command)
+        if not scenario.client_sends:
+            return fetch
+        body = self.lab.root / files[0].path.lstrip("/")
+        return dataclasses.replace(fetch, body=body, quic_cc=scenario.sender_cc("h3"))
+
+    def _command(self, fetch: Fetch) -> Command:
+        return self.client.command(self.lab.binary(self.client.program), fetch)
+
+    def _visit_first(self) -> Gated:
+        first = self.lab.publish("ticket.txt", 0).path
+        fetch = dataclasses.replace(self._fetch("client", self.files), first_visit=first)
+        client = Gated(self.lab, "client", self._command(fetch), self.settings.client)
+        client.await_checkpoint(self.trial.options.timeout_s)
+        self.lab.tunnels.restart()
+        return client
 
     def _earn_ticket(self) -> Path:
         """An earlier visit. Under loss the ticket may not come before the client has gone."""
         session = TEMPORARY / "session"
         outputs = {self.lab.publish("ticket.txt", 0).path: TEMPORARY / "ticket.txt"}
+        fetch = dataclasses.replace(self.lab.fetch("first-visit", outputs), session=session)
         for _ in range(_TICKET_TRIES):
-            visit = self._run_client("first-visit", outputs, 0, session)
+            visit = self.lab.start("client", "first-visit", self._command(fetch))
             if not self.lab.wait([visit], self.trial.options.timeout_s / _TICKET_TRIES):
                 visit.stop()
             elif session.exists() and session.stat().st_size:

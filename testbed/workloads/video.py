@@ -234,6 +234,7 @@ def check(cell: Cell, options: Options) -> None:
         server = scenario.settings.server
         raise Unsupported(f"the {server} server has neither subfolders nor ranges")
     planning.check_network({**cell, "client": "chromium"})
+    planning.check_kernel(cell, options)
     planning.check_sender(cell)
 
 

@@ -19,6 +19,7 @@ class Capacity:
     curve: Numbers  # rows of (seconds, bytes so far), from (0, 0)
     then_mbit: float = 0.0  # the rate after the last row; 0: the curve repeats
     in_steps: bool = False  # each row is a chance to send IP packets at once, as in Mahimahi
+    notes: tuple[str, ...] = ()  # on how its file was read
 
     @classmethod
     def of_rates(cls, moments_s: Numbers, rates_mbit: Numbers, then_mbit: float = 0.0) -> Self:
@@ -58,6 +59,21 @@ class Capacity:
         """Over a whole second."""
         seconds = numpy.arange(self.curve[-1, 0] + 2, dtype=numpy.float64)
         return float(numpy.diff(self.bytes_by(seconds)).max() / 125_000)
+
+    def describe(self) -> str:
+        """Of a curve that repeats, so that a misreading is seen."""
+        times, sent = self.curve.T
+        if self.in_steps:  # over whole seconds
+            times = numpy.arange(max(times[-1] // 1, 1) + 1)
+            sent = self.bytes_by(times)
+        rates = numpy.diff(sent) / numpy.diff(times) / 125_000
+        return " ".join(
+            [
+                f"{self.curve[-1, 0]:,.6g} s long, with a mean of {self.mean_mbit:.5g} Mbit/s, "
+                f"from {rates.min():.4g} to {rates.max():.4g}.",
+                *self.notes,
+            ]
+        )
 
 
 def memory_file(data: bytes) -> int:

@@ -8,11 +8,31 @@ from quiclab import units
 from quiclab.errors import suggest
 
 MAX_CHANGES = 10_000
+OPEN = -1.0  # in place of the rate to which UDP is policed
+_UDP_WORDS = {"open": OPEN, "blocked": 0.0}
+
+
+def udp_mbit(text: str) -> float:
+    try:
+        return (
+            _UDP_WORDS[word]
+            if (word := text.strip().lower()) in _UDP_WORDS
+            else units.rate_mbit(text)
+        )
+    except ValueError as error:
+        raise ValueError(f"{error}; give open, blocked or a rate") from None
+
+
+def udp_text(mbit: float) -> str:
+    return next((word for word, each in _UDP_WORDS.items() if each == mbit), f"{mbit:.10g}Mbit")
+
+
 _SETTINGS: dict[str, Callable[[str], float]] = {
     "rate": units.rate_mbit,
     "delay": units.delay_ms,
     "loss": units.percent,
     "outage": units.duration_s,
+    "udp": udp_mbit,
 }
 
 
@@ -48,11 +68,15 @@ def parse(text: str) -> str | None:
     return "+".join(
         f"{at_s:.10f}".rstrip("0").rstrip(".")
         + "s"
-        + "".join(
-            f":{e.setting}={e.value:.10g}" + ("s" if e.setting == "outage" else "") for e in same
-        )
+        + "".join(f":{each.setting}={_value_text(each)}" for each in same)
         for at_s, same in itertools.groupby(changes(text), lambda each: each.at_s)
     )
+
+
+def _value_text(change: Change) -> str:
+    if change.setting == "udp":
+        return udp_text(change.value)
+    return f"{change.value:.10g}" + ("s" if change.setting == "outage" else "")
 
 
 def conditions(

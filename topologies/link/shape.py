@@ -29,6 +29,8 @@ class Direction:
     schedule: tuple[Change, ...] = ()
     trace: Capacity | None = None
     trace_offset_s: float = 0.0
+    black_hole_mtu: int | None = None  # larger IP packets vanish
+    nat_timeout_s: float | None = None  # after which the NAT forgets an idle UDP flow
 
     @property
     def queue_packets(self) -> int | None:
@@ -67,6 +69,8 @@ class Direction:
             "--jitter": self.jitter_ms,  # netem that also has a rate adds up delays
             "--reorder": self.reorder_pct,
             "--udp": self.udp_mbit is not None,
+            "--mtu-black-hole": self.black_hole_mtu,
+            "--nat-timeout": self.nat_timeout_s,
         }
         return next((flag for flag, value in asked.items() if value), None)
 

@@ -19,7 +19,7 @@ _ETH_P_ALL = 0x0003
 _SO_RCVBUFFORCE, _SO_TIMESTAMPNS = 33, 35
 _SOL_PACKET, _PACKET_STATISTICS = 263, 6
 _KERNEL_BYTES = 2304  # that a waiting copy of a full frame counts for
-_ECN_AT, _CONGESTED = 15, 3
+_IPV6 = b"\x86\xdd"
 
 
 class Copy(NamedTuple):
@@ -56,7 +56,11 @@ class Tap:
 
 def _identity(frame: bytes) -> bytes:
     """Without what an ECN mark changes."""
-    return frame[16:24] + frame[26:80]
+    return frame[18:100] if frame[12:14] == _IPV6 else frame[16:24] + frame[26:80]
+
+
+def _is_congested(frame: bytes) -> bool:
+    return frame[15] >> (4 if frame[12:14] == _IPV6 else 0) & 3 == 3
 
 
 def follow(
@@ -93,7 +97,7 @@ def follow(
             times[2] = max(last.at_ns - delay_ns, first.at_ns)
             times[1] = max(times[2] - round(len(first.frame) * ns_per_byte), first.at_ns)
         times[3] = last.at_ns
-        marks = [each.frame[_ECN_AT] & _CONGESTED == _CONGESTED for each in (first, last)]
+        marks = [_is_congested(each.frame) for each in (first, last)]
         entries.append(
             (first.at_ns, entry(times, first.frame, is_down, fate, marks == [False, True]))
         )

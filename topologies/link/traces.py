@@ -1,13 +1,11 @@
 """Reads recorded link capacities. Each refusal is a ValueError that names its line."""
 
 import codecs
-import csv
+import dataclasses
 import gzip
 import io
-import itertools
 import re
 import zlib
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,32 +13,23 @@ import numpy
 
 from quiclab import per_run
 from topologies.link.capacity import Capacity, Numbers
+from topologies.link.trace_columns import Layout, columns_of, layout_of
 
 MAX_BYTES = 500_000_000
 MAX_DAYS = 30
 _MAHIMAHI_BYTES = 1500
-_MOST_TITLE_LINES = 100
 _MISSING = ["-", "", "NA", "N/A", "n/a"]
 _UCC_TIME = "%Y.%m.%d_%H.%M.%S"
-_NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,:_eET+\-Z ]*")
-_WAYS = {"down": r"dl|down\w*|rx", "up": r"ul|up\w*|tx"}
-_RATE_WORDS = r"(bit)?rate|throughput|bandwidth|bw|capacity|speed|[kmg]?(bits?|bps|b)"
-_UNIT = re.compile(r"(?i)(?<![a-z])([kmg]?)(bits?(?!rate)|bps|b/s)(?![a-z])")
-_MBIT = {"": 1e-6, "k": 1e-3, "m": 1.0, "g": 1e3}
-
-
-@dataclass(frozen=True)
-class _Layout:
-    skipped: int  # lines before the first one with data
-    separator: str
-    names: list[str]  # of the columns, if it has a header
-    width: int
+_DATE = r"\d{4}[.-]\d\d[.-]\d\d"
+_LONGEST_STEP_BACK_S = 10  # of a wall clock that was set
+_LONGEST_UNNAMED_STEP = 99  # beyond it, a time without a unit is as likely in milliseconds
+_READINGS_DIFFER = 0.05
 
 
 @per_run.cached
-def read_trace(path: str, way: str) -> Capacity:
+def read_trace(path: str, way: str, rates_end_at_rows: bool = False) -> Capacity:
     """`way` is down or up, and picks the column where there is one for each."""
-    return parse_trace(_read(Path(path)), way)
+    return parse_trace(_read(Path(path)), way, rates_end_at_rows)
 
 
 def _read(path: Path) -> bytes:
@@ -58,38 +47,67 @@ def _read(path: Path) -> bytes:
     return bytes(data)
 
 
-def parse_trace(data: bytes, way: str) -> Capacity:
+def parse_trace(data: bytes, way: str, rates_end_at_rows: bool = False) -> Capacity:
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         data = data.decode("utf-16", errors="replace").encode()
     data = data.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     data = data.replace("\N{NO-BREAK SPACE}".encode(), b" ")
-    layout = _layout(data)
+    layout = layout_of(data)
     if layout.width == 1:
         return _mahimahi(data, layout)
-    time, rate, seconds, mbit = _columns(layout, way)
-    table = _table(data, layout, [time, rate])
-    lines = table.index.to_numpy()
-    moments_s = _moments(table[time]) * seconds
-    rates_mbit = _numbers(table[rate], "a rate") * mbit
-    _refuse(numpy.isnan(moments_s), lines, "its time is missing")
-    _refuse(moments_s > 1e11, lines, "this time can't be in seconds; name its column time_ms")
-    _refuse(numpy.diff(moments_s) < 0, lines[1:], "time runs backwards")
-    _refuse(rates_mbit < 0, lines, "a rate can't be negative")
-    _refuse(rates_mbit > 10_000, lines, "a rate is at most 10 Gbit/s; is the unit right?")
-    _refuse(moments_s - moments_s[0] > MAX_DAYS * 86_400, lines, f"it is over {MAX_DAYS} days long")
+    moments_s, rates_mbit, notes = _rows(data, layout, way)
     known = ~numpy.isnan(rates_mbit)
-    if not (rates_mbit > 0).any():
-        raise ValueError(f"lines {lines[0]} to {lines[-1]}: the trace has no capacity")
     # Repeated moments are averaged. Through missing and skipped ones the last rate holds.
-    moments_s -= moments_s[0]
     step_s = numpy.median(gaps) if len(gaps := numpy.diff(numpy.unique(moments_s))) else 1.0
     distinct, counts = numpy.unique(moments_s[known], return_counts=True)
     means = numpy.add.reduceat(rates_mbit[known], numpy.cumsum(counts) - counts) / counts
     distinct[0] = 0
-    return Capacity.of_rates(numpy.append(distinct, moments_s[-1] + step_s), means)
+    trace = Capacity.of_rates(numpy.append(distinct, moments_s[-1] + step_s), means)
+    if not means[1:].any():
+        if rates_end_at_rows:
+            raise ValueError(f"line {layout.skipped + 1}: only the first row has any capacity")
+        return dataclasses.replace(trace, notes=notes)
+    other, flag = Capacity.of_rates(distinct, means[1:]), "before"
+    if rates_end_at_rows:
+        trace, other, flag = other, trace, "after"
+    if abs(other.mean_mbit / trace.mean_mbit - 1) > _READINGS_DIFFER:
+        notes += (
+            f"If each rate is for the time {flag} its row"
+            f"{', as in Pensieve' * (flag == 'before')}, the mean is {other.mean_mbit:.3g} Mbit/s: "
+            f"--trace-rates {flag} reads it so.",
+        )
+    return dataclasses.replace(trace, notes=notes)
 
 
-def _mahimahi(data: bytes, layout: _Layout) -> Capacity:
+def _rows(data: bytes, layout: Layout, way: str) -> tuple[Numbers, Numbers, tuple[str, ...]]:
+    """Seconds from 0 on, Mbit/s, and notes."""
+    columns = columns_of(layout, way)
+    table = _table(data, layout, [columns.time, columns.rate])
+    lines, times, seconds = table.index.to_numpy(), table[columns.time], columns.seconds or 1
+    if is_dated := bool(re.match(_DATE, str(times.iloc[0]).strip())):
+        moments_s = _dates(times)
+    else:
+        moments_s = _numbers(times, "a time", is_fine=seconds < 1) * seconds
+    rates_mbit = _numbers(table[columns.rate], "a rate", is_fine=columns.mbit < 1) * columns.mbit
+    steps_s = numpy.diff(moments_s)
+    _refuse(numpy.isnan(moments_s), lines, "its time is missing")
+    _refuse(moments_s > 1e11, lines, "this time can't be in seconds; name its column time_ms")
+    slack_s = _LONGEST_STEP_BACK_S if is_dated or moments_s[0] > 1e9 else 0
+    _refuse(steps_s < -slack_s, lines[1:], "time runs backwards")
+    if not (columns.seconds or is_dated) and len(steps_s):
+        is_long = numpy.median(steps_s, keepdims=True) > _LONGEST_UNNAMED_STEP
+        _refuse(is_long, lines, "its times have no unit; name the columns, as in time_ms,mbit")
+    _refuse(rates_mbit < 0, lines, "a rate can't be negative")
+    _refuse(rates_mbit > 10_000, lines, "a rate is at most 10 Gbit/s; is the unit right?")
+    _refuse(moments_s - moments_s[0] > MAX_DAYS * 86_400, lines, f"it is over {MAX_DAYS} days long")
+    if not (rates_mbit > 0).any():
+        raise ValueError(f"lines {lines[0]} to {lines[-1]}: the trace has no capacity")
+    backs, order = lines[1:][steps_s < 0], moments_s.argsort(kind="stable")
+    notes = tuple(f"Its clock steps back at line {e}, so its rows are sorted." for e in backs[:1])
+    return moments_s[order] - moments_s.min(), rates_mbit[order], notes
+
+
+def _mahimahi(data: bytes, layout: Layout) -> Capacity:
     column = _table(data, layout, [0])[0]
     lines, moments_ms = column.index.to_numpy(), _numbers(column, "a time")
     is_odd = (moments_ms < 0) | (moments_ms != numpy.floor(moments_ms))
@@ -110,101 +128,7 @@ def _refuse(is_wrong: Any, lines: Any, cause: str) -> None:
         raise ValueError(f"line {lines[is_wrong.argmax()]}: {cause}")
 
 
-def _split(line: str, separator: str) -> list[str]:
-    fields = line.split() if separator == " " else next(csv.reader([line], delimiter=separator), [])
-    fields = [each.strip().strip('"') for each in fields]
-    while fields and not fields[-1]:
-        fields.pop()
-    return fields
-
-
-def _separator(line: str, above: str) -> str:
-    is_under_commas = "," in above and "," in line and _is_time(above.partition(",")[0])
-    if is_under_commas and above.count(",") > 2 and not re.search(r"[;\t|]", above):
-        return ","  # in a wide table, any other mark is part of a text
-    is_spaced = re.fullmatch(r"\S*[^\s,] +[^\s,]\S*", line) and ":" not in line
-    plain = " " if is_spaced and not is_under_commas else ","
-    return next((each for each in ";\t|" if each in line), plain)
-
-
-def _layout(data: bytes) -> _Layout:
-    """The first line that starts with a number decides. The last text before it may be a header."""
-    before: list[str] = []
-    for number, raw in enumerate(itertools.islice(io.BytesIO(data), _MOST_TITLE_LINES)):
-        line = raw[:10_000].decode(errors="replace").replace("\0", "").strip()
-        separator = _separator(line, before[-1] if before else "")
-        fields = _split(line, separator)
-        is_data = any(_NUMBER.fullmatch(each) for each in fields[: 1 if len(fields) < 3 else None])
-        if is_data and not line.startswith("#"):
-            names = _split(before[-1].lstrip("# "), separator) if before else []
-            if separator == " " and before:
-                names = re.findall(r"[^\s(\[]+(?:\s*[(\[][^)\]]*[)\]])?", before[-1].lstrip("# "))
-            is_header = len(names) >= len(fields) and any(map(_is_time, names))
-            units = [unit for name in before[-1:] if (unit := _UNIT.search(name))]
-            is_header |= len(names) == len(fields) == 2 and bool(units)
-            if not is_header and units and (len(fields) == 1 or units[0][1].lower() != "m"):
-                raise ValueError(
-                    f"line {number}: it names a unit, so name both columns: time_s,kbit"
-                )
-            if len(fields) == len(names) == 1 and _has(names[0], r"s|sec(ond)?s?"):
-                raise ValueError(f"line {number}: times in seconds need a column of rates")
-            return _Layout(
-                number,
-                separator,
-                names if is_header else [],
-                max(len(fields), is_header * len(names)),
-            )
-        before += [line] if fields else []
-    raise ValueError("line 1: the trace is empty, or has no numbers in its first lines")
-
-
-def _words(name: str) -> list[str]:
-    return re.findall(r"[a-z]+", re.sub(r"(?<=[a-z]{3})(?=[A-Z][a-z])", " ", name).lower())
-
-
-def _has(name: str, pattern: str) -> bool:
-    return any(re.fullmatch(pattern, word) for word in _words(name))
-
-
-def _is_time(name: str) -> bool:
-    is_rate = _has(name, _RATE_WORDS)
-    return not is_rate and _has(name, r"t|s|ms|time(stamp)?|(milli)?sec(ond)?s?|date(time)?")
-
-
-def _columns(layout: _Layout, way: str) -> tuple[int, int, float, float]:
-    """The time's and the rate's column, and what turns their values into seconds and Mbit/s."""
-    names, where = layout.names, f"line {layout.skipped or 1}"
-    if not names:
-        if layout.width != 2:
-            raise ValueError(
-                f"line {layout.skipped + 1}: {layout.width} columns need a header that names "
-                "the time and the rate; with decimal commas, separate columns by semicolons"
-            )
-        return 0, 1, 1.0, 1.0
-    time = next((at for at, name in enumerate(names) if _is_time(name)), None)
-    if time is None:
-        time = int(bool(_UNIT.search(names[0])))
-    others = [at for at in range(len(names)) if at != time]
-    rates = [at for at in others if _has(names[at], _RATE_WORDS) or len(others) == 1]
-    own = [at for at in others if _has(names[at], _WAYS[way])]
-    rates = [at for at in rates if at in own] or own or rates
-    rates = [at for at in rates if not _has(names[at], "speed")] or rates
-    if len(rates) != 1:
-        raise ValueError(f"{where}: one column has to be the rate {way}; name it as in {way}_mbit")
-    name = names[rates[0]]
-    unit = _UNIT.search(name)
-    if name.lower() in ("dl_bitrate", "ul_bitrate"):
-        mbit = _MBIT["k"]  # as the UCC logs have it
-    elif unit and not (unit[2][0] == "B" and unit[2][1:] in ("ps", "/s")):
-        mbit = _MBIT[unit[1].lower()]
-    else:
-        raise ValueError(f"{where}: the unit of '{name}' is ambiguous; add one: mbit, kbit or bps")
-    if _has(names[time], r"us|ns|min(ute)?s?|h|hours?|(micro|nano|u|n)sec\w*"):
-        raise ValueError(f"{where}: give '{names[time]}' in seconds or milliseconds")
-    return time, rates[0], 0.001 if _has(names[time], r"ms(ecs?)?|millis\w*") else 1.0, mbit
-
-
-def _table(data: bytes, layout: _Layout, columns: list[int]) -> Any:
+def _table(data: bytes, layout: Layout, columns: list[int]) -> Any:
     """Indexed by line number, without blank lines and comments."""
     import pandas  # slow to load
 
@@ -213,7 +137,7 @@ def _table(data: bytes, layout: _Layout, columns: list[int]) -> Any:
         table = pandas.read_csv(
             io.BytesIO(re.sub(rb"(?m)^[ \t]*#.*", b"", data) if b"#" in data else data),
             sep=r"\s+" if layout.separator == " " else layout.separator,
-            decimal="," if layout.separator != "," and b"," in data[-10_000:] else ".",
+            dtype=None if layout.width == 1 else str,
             header=None,
             names=range(layout.width + 2 * has_more),
             usecols=None if has_more else columns,
@@ -239,17 +163,13 @@ def _table(data: bytes, layout: _Layout, columns: list[int]) -> Any:
     return table
 
 
-def _numbers(column: Any, what: str) -> Numbers:
+def _numbers(column: Any, what: str, *, is_fine: bool = True) -> Numbers:
+    """`is_fine` says that its unit is one in which thousands are usual."""
     import pandas
 
     if not pandas.api.types.is_numeric_dtype(column):
-        texts = column.astype("string").str.strip()
-        is_grouped = texts.str.fullmatch(r"[1-9]\d{0,2}([.,]\d{3})+").fillna(value=False)
-        _refuse(
-            is_grouped.to_numpy(bool), column.index, "its mark may be for decimals or thousands"
-        )
-        texts = texts.str.replace(",", ".")
-        texts = texts.mask(texts.isin(_MISSING))
+        texts = _without_groups(column.dropna().astype("string").str.strip(), is_fine=is_fine)
+        texts = texts.mask(texts.isin(_MISSING)).reindex(column.index)
         column = pandas.to_numeric(texts, errors="coerce")
         _refuse((column.isna() & texts.notna()).to_numpy(), column.index, f"this is not {what}")
     numbers: Numbers = column.to_numpy(dtype=numpy.float64, na_value=numpy.nan, copy=True)
@@ -257,12 +177,32 @@ def _numbers(column: Any, what: str) -> Numbers:
     return numbers
 
 
-def _moments(column: Any) -> Numbers:
+def _without_groups(texts: Any, *, is_fine: bool) -> Any:
+    """With points for decimals, and no marks for thousands. The whole column tells them apart."""
+
+    def are(pattern: str) -> Any:
+        return texts.str.fullmatch(pattern).to_numpy(bool)
+
+    if are(r"\d{1,3}([ ']\d{3})+([.,]\d+)?").any():
+        texts = texts.str.replace("[ ']", "", regex=True)
+    for mark, other in ".,", ",.":
+        if are(rf"[1-9]\d{{0,2}}\{mark}\d{{3}}((\{mark}\d{{3}})+(\{other}\d+)?|\{other}\d+)").any():
+            is_whole = are(rf"[^{mark}]*|[1-9]\d{{0,2}}(\{mark}\d{{3}})+(\{other}\d+)?")
+            _refuse(~is_whole, texts.index, "its mark may be for decimals or thousands")
+            return texts.str.replace(mark, "").str.replace(other, ".")
+    for mark, other in ".,", ",.":
+        is_doubtful = are(rf"[1-9]\d{{0,2}}\{mark}\d{{3}}")
+        if is_doubtful.any() and (is_doubtful == are(rf".*\{mark}.*")).all():
+            is_likely = is_fine or are(rf"\d{{3}}|.*\{other}.*").any()
+            cause = "its mark may be for decimals or thousands; write it without either"
+            _refuse(is_doubtful & is_likely, texts.index, cause)
+    return texts.str.replace(",", ".")
+
+
+def _dates(column: Any) -> Numbers:
     import pandas
 
     first = str(column.iloc[0]).strip()
-    if not re.match(r"\d{4}[.-]\d\d[.-]\d\d", first):
-        return _numbers(column, "a time")
     style = _UCC_TIME if "_" in first else "ISO8601"
     dates = pandas.to_datetime(column.str.strip(), format=style, errors="coerce", utc=True)
     _refuse(dates.isna().to_numpy(), column.index, f"this is not a time like {first}")

@@ -21,7 +21,7 @@ from quiclab.programs import Program
 from quiclab.record import ENTRY, MOST_FRAMES
 from quiclab.units import FRAME_BYTES
 from topologies.link.capacity import memory_file
-from topologies.link.schedule import conditions
+from topologies.link.schedule import OPEN, conditions
 from topologies.link.shape import AQMS, Counters, End, Shape
 
 EMULATOR = Program("emulator", "emulator", "quiclab-link", version_flags=None, replaceable=False)
@@ -73,7 +73,7 @@ class Emulator:
 
 def outside_port(port: int, rebindings: int) -> int:
     """What the emulator's NAT makes of a client's port."""
-    return port ^ (rebindings << 8)
+    return port ^ (rebindings % 32 << 8)
 
 
 @functools.cache
@@ -108,6 +108,9 @@ def command_line(
         capacity = way.capacity
         steps = conditions(way.schedule, way.delay_ms, way.loss_pct)
         rows = [(at_s, delay_ms * 1e6, loss_pct / 100) for at_s, delay_ms, loss_pct in steps]
+        udp = {0.0: OPEN if way.udp_mbit is None else way.udp_mbit}
+        udp |= {each.at_s: each.value for each in way.schedule if each.setting == "udp"}
+        policed = [(at_s, max(mbit * 1e6, -1)) for at_s, mbit in udp.items()]
         options = {
             "tap": end,
             "rate-bps": capacity.then_mbit * 1e6,
@@ -121,7 +124,10 @@ def command_line(
             "jitter-ns": way.jitter_ms * 1e6,
             "keeps-order": int(not way.jitter_reorders),
             "reorder": way.reorder_pct / 100,
-            "udp-bps": -1 if way.udp_mbit is None else way.udp_mbit * 1e6,
+            "udp-bps": policed[0][1],
+            "udp-schedule": table(policed),
+            "largest-packet": way.black_hole_mtu or 65_535,
+            "nat-timeout-ns": (way.nat_timeout_s or 0) * 1e9,
             "queue": -way.queue_packets if way.queue_packets else way.queue_bytes,
             "aqm": AQMS.index(way.aqm),
             "marks": int(way.ecn),

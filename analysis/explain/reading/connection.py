@@ -1,6 +1,7 @@
-"""What TCP and QUIC have in common, as far as a server's sending goes.
+"""What TCP and QUIC have in common, as far as one end's sending goes.
 
-All that a server sends lies on one *axis* of bytes. For TCP that is its sequence numbers. QUIC's
+That end is the server, but for an upload, whose request's body then stands for a response. All
+that it sends lies on one *axis* of bytes. For TCP that is its sequence numbers. QUIC's
 streams lie on it one after another, far apart.
 """
 
@@ -45,7 +46,7 @@ class Connection:
     key_exchange: str | None = None
     offered_credit: int | None = None  # by a QUIC server, for a request's first bytes
 
-    # The server's packets with data. The four lists after it have an entry for each.
+    # The sender's packets with data. The four lists after it have an entry for each.
     data: list[Packet] = field(default_factory=list)
     sizes: list[int] = field(default_factory=list)  # as its congestion control counts them
     acknowledged: list[float] = field(default_factory=list)  # when the server heard of it
@@ -60,6 +61,10 @@ class Connection:
     @property
     def opened(self) -> float:
         return self.packets[0].sent
+
+    @property
+    def client_sends(self) -> bool:
+        return self.packets[0].is_forward
 
 
 def acknowledge(keys: Sequence[int], acks: Iterable[tuple[float, Iterable[Range]]]) -> list[float]:

@@ -142,7 +142,9 @@ def read_http(
         _read_h2(connection, client, server)
     elif client.plain:
         connection.protocol = "h1"
-        _read_h1(connection, client, server)
+        _read_h1_upload(connection, client) if connection.client_sends else _read_h1(
+            connection, client, server
+        )
     elif len(records := list(client.records())) > 1 and not secrets:
         connection.unread = f"its streams and any credit of HTTP/2's, as {NO_KEYS}"
         # The first is the handshake's last, and the next has a request.
@@ -175,6 +177,13 @@ def _read_h1(connection: Connection, client: Side, server: Side) -> None:
             response.chunks += server.chunks(body if start < body < end else start, end)
 
 
+def _read_h1_upload(connection: Connection, client: Side) -> None:
+    asked, end = client.timetable().sent(client.on_wire(0)), len(client.plain)
+    body = client.plain.find(b"\r\n\r\n") + 4
+    chunks = client.chunks(body if body < end else 0, end)
+    connection.responses.append(Response(0, asked, asked, chunks, None))
+
+
 def _h2_frames(plain: bytearray, at: int) -> Iterator[tuple[h2.Frame, int, int]]:
     """Each with the start and the end of its payload."""
     with suppress(HyperframeError):
@@ -188,33 +197,43 @@ def _h2_frames(plain: bytearray, at: int) -> Iterator[tuple[h2.Frame, int, int]]
 
 
 def _read_h2(connection: Connection, client: Side, server: Side) -> None:
+    frames = {
+        side: list(_h2_frames(side.plain, at))
+        for side, at in ((client, len(_PREFACE)), (server, 0))
+    }
+    sender, receiver = (client, server) if connection.client_sends else (server, client)
     asking, responses = client.timetable(), dict[int, Response]()
-    first_window, whole = _FIRST_WINDOW, Limit(None, [], [(-math.inf, _FIRST_WINDOW)])
+    whole = Limit(None, [], [(-math.inf, _FIRST_WINDOW)])
     limits: dict[int, Limit] = {0: whole}
-    for frame, _, end in _h2_frames(client.plain, len(_PREFACE)):
-        at, stream = client.on_wire(end - 1), frame.stream_id
-        if isinstance(frame, h2.HeadersFrame) and stream not in responses:
-            responses[stream] = Response(stream, asking.sent(at), asking.arrived(at))
-            limits[stream] = Limit(stream, responses[stream].chunks, [(-math.inf, first_window)])
-        elif isinstance(frame, h2.SettingsFrame):
+    for frame, _, end in frames[client]:
+        if isinstance(frame, h2.HeadersFrame) and (stream := frame.stream_id) not in responses:
+            at = client.on_wire(end - 1)
+            heard = asking.sent(at) if sender is client else asking.arrived(at)
+            responses[stream] = Response(stream, asking.sent(at), heard)
+            limits[stream] = Limit(stream, responses[stream].chunks, [(-math.inf, _FIRST_WINDOW)])
+
+    granting, first_window = asking if receiver is client else server.timetable(), _FIRST_WINDOW
+    for frame, _, end in frames[receiver]:
+        at, stream = receiver.on_wire(end - 1), frame.stream_id
+        if isinstance(frame, h2.SettingsFrame):
             change = frame.settings.get(frame.INITIAL_WINDOW_SIZE, first_window) - first_window
             first_window += change
             for limit in (each for each in limits.values() if each is not whole):
-                limit.steps.append((asking.arrived(at), limit.steps[-1][1] + change))
+                limit.steps.append((granting.arrived(at), limit.steps[-1][1] + change))
         elif isinstance(frame, h2.WindowUpdateFrame) and stream in limits:
             steps = limits[stream].steps
-            steps.append((asking.arrived(at), steps[-1][1] + frame.window_increment))
+            steps.append((granting.arrived(at), steps[-1][1] + frame.window_increment))
         elif isinstance(frame, h2.RstStreamFrame) and stream in responses:
             responses[stream].is_finished = True
 
     bodies, headers = list[Range](), dict[int, list[Range]]()
-    for frame, start, end in _h2_frames(server.plain, 0):
+    for frame, start, end in frames[sender]:
         if response := responses.get(frame.stream_id):
             if isinstance(frame, h2.DataFrame) and start < end:
-                response.chunks += (chunks := server.chunks(start, end))
+                response.chunks += (chunks := sender.chunks(start, end))
                 bodies += chunks
             elif start < end:
-                headers.setdefault(frame.stream_id, server.chunks(start, end))
+                headers.setdefault(frame.stream_id, sender.chunks(start, end))
             if "END_STREAM" in frame.flags or isinstance(frame, h2.RstStreamFrame):
                 response.is_finished = True
     for stream, response in responses.items():

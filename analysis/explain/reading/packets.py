@@ -10,11 +10,14 @@ from typing import Any, NamedTuple
 from quiclab.record import ENTRY, Fate, LinkRecord, PacketRecord
 
 _IPV4 = struct.Struct("!12xHBxH2xH1xB2x4s4s")  # behind an Ethernet header
+_IPV6 = struct.Struct("!18xHBx16s16s")
 _PORTS = struct.Struct("!HH")
 _ETHERNET_BYTES, _UDP_BYTES = 14, 8
 _FRAGMENT = 0x3FFF
-_PROTOCOLS = (socket.IPPROTO_ICMP, socket.IPPROTO_TCP, socket.IPPROTO_UDP)
+_PROTOCOLS = (socket.IPPROTO_TCP, socket.IPPROTO_UDP)
+_WITHOUT_PORTS = (socket.IPPROTO_ICMP, socket.IPPROTO_ICMPV6, socket.IPPROTO_FRAGMENT)
 _ON_ITS_WAY, _DELIVERED = int(Fate.ON_ITS_WAY), int(Fate.DELIVERED)
+_LINK_FATES = frozenset(Fate) - {Fate.PROXY}
 
 Endpoint = tuple[bytes, int]
 
@@ -42,6 +45,7 @@ class Packet:
         "frame",
         "gone",
         "is_down",
+        "is_forward",
         "is_marked",
         "is_tcp",
         "number",
@@ -64,6 +68,7 @@ class Packet:
         fate: int,
     ) -> None:
         self.frame, self.is_tcp, self.is_down = frame, is_tcp, is_down
+        self.is_forward = is_down  # in the direction of the body that is measured
         self.payload = payload  # of UDP, or TCP's whole segment
         self.client, self.server = ends
         self.sent, self.gone, self.fate = sent, gone, fate  # it is gone once arrived or dropped
@@ -105,7 +110,9 @@ def read_packets(record: PacketRecord, started_at: float) -> list[Packet]:
     latest: dict[bytes, Packet] = {}
     for packet in packets:
         # A router changes only the Ethernet header, the time to live and the checksum.
-        identity = packet.frame[16:22] + packet.frame[26:40] + packet.payload[:48]
+        frame = packet.frame
+        kept = frame[14:20] + frame[22:60] if frame[14] >> 4 == 6 else frame[16:22] + frame[26:40]
+        identity = kept + packet.payload[:48]
         earlier, link = latest.get(identity), packet.passages[0].link
         if (
             earlier
@@ -129,17 +136,23 @@ def _packets_on(link: LinkRecord, number: int, started_at: float) -> Iterator[Pa
         frame = data[at : at + size]
         at += size + -size % 8
         is_in_order = fate == _ON_ITS_WAY or entered <= left
-        if len(frame) < size or fate > Fate.STRAY or entered <= 0 or not is_in_order:
+        if len(frame) < size or fate not in _LINK_FATES or entered <= 0 or not is_in_order:
             raise Damaged(f"the record of {link.name} is damaged or cut short at byte {at:,}")
         if size < _ETHERNET_BYTES + 28:
             continue
         kind, version, length, fragment, protocol, source, target = _IPV4.unpack_from(frame)
-        if kind != 0x0800 or protocol not in _PROTOCOLS:
+        if kind == 0x0800:
+            segment = frame[_ETHERNET_BYTES + (version & 15) * 4 : _ETHERNET_BYTES + length]
+        elif kind == 0x86DD and size >= _IPV6.size:
+            length, protocol, source, target = _IPV6.unpack_from(frame)
+            segment, fragment = frame[_IPV6.size : _IPV6.size + length], 0
+        else:
             continue  # such as cross traffic
-        segment = frame[_ETHERNET_BYTES + (version & 15) * 4 : _ETHERNET_BYTES + length]
+        if protocol not in _PROTOCOLS and protocol not in _WITHOUT_PORTS:
+            continue
         is_tcp = protocol == socket.IPPROTO_TCP
         is_short = len(segment) < (20 if is_tcp else _UDP_BYTES)
-        if is_short or fragment & _FRAGMENT or protocol == socket.IPPROTO_ICMP:
+        if is_short or fragment & _FRAGMENT or protocol in _WITHOUT_PORTS:
             segment, source_port, target_port = b"", 0, 0
         else:
             source_port, target_port = _PORTS.unpack_from(segment)

@@ -1,4 +1,4 @@
-"""QUIC connections: decrypting their packets, and what the frames say of the server's sending."""
+"""QUIC connections: decrypting their packets, and what the frames say of one end's sending."""
 
 import math
 from collections import defaultdict
@@ -164,7 +164,9 @@ class _Streams:
         for packet in connection.packets:
             for part in packet.parts:
                 if part.kind in ("1RTT", "0RTT"):
-                    (self._from_server if packet.is_down else self._from_client)(packet, part)
+                    if not packet.is_down:
+                        self._note_requests(packet, part)
+                    (self._from_sender if packet.is_forward else self._from_receiver)(packet, part)
                 elif packet.is_down:
                     self._from_handshake(packet, part)
         connection.key_exchange = key_exchange(self._handshake["initial"].data)
@@ -172,29 +174,36 @@ class _Streams:
             credits = offered.initial_max_stream_data_bidi_remote, offered.initial_max_data
             connection.offered_credit = min(each or 0 for each in credits)
         connection.acknowledged = connection.released = acknowledge(self._numbers, self._acks)
+        granted = offered if connection.client_sends else self._parameters
         for stream, response in self._responses.items():
             start, end = stream * STREAM_SPAN, self._ends.get(stream, 0)
             if end:
                 first = next(h3_data(self._bytes[stream].data), (0, 0))[0]
                 response.chunks = [(start + min(first, end - 1), start + end)]
             connection.responses.append(response)
-            if self._parameters:
-                first = self._parameters.initial_max_stream_data_bidi_local or 0
-                steps = [(-math.inf, first), *self._credit[stream]]
+            if granted:
+                own, other = (
+                    granted.initial_max_stream_data_bidi_local,
+                    granted.initial_max_stream_data_bidi_remote,
+                )
+                steps = [
+                    (-math.inf, (other if connection.client_sends else own) or 0),
+                    *self._credit[stream],
+                ]
                 connection.limits.append(Limit(stream, [(start, start + end)], steps))
-        if self._parameters:
-            steps = [(-math.inf, self._parameters.initial_max_data or 0), *self._credit[None]]
+        if granted:
+            steps = [(-math.inf, granted.initial_max_data or 0), *self._credit[None]]
             connection.limits.append(Limit(None, None, steps))
 
     def _from_handshake(self, packet: Packet, part: Part) -> None:
         for _, offset, data in (each for each in part.frames if each[0] == "crypto"):
             self._handshake[part.kind].add(offset, data)
             reached = self._handshake_ends.get(part.kind, 0)
-            if offset < reached:
+            if offset < reached and packet.is_forward:
                 self._connection.handshake_resends.append(packet.sent)
             self._handshake_ends[part.kind] = max(reached, offset + len(data))
 
-    def _from_server(self, packet: Packet, part: Part) -> None:
+    def _from_sender(self, packet: Packet, part: Part) -> None:
         connection, has_data = self._connection, False
         for frame in part.frames:
             if frame[0] == "stream":
@@ -222,13 +231,18 @@ class _Streams:
         if response := self._responses.get(stream):
             response.cancelled = min(response.cancelled, at)
 
-    def _from_client(self, packet: Packet, part: Part) -> None:
+    def _note_requests(self, packet: Packet, part: Part) -> None:
+        heard = packet.sent if packet.is_forward else packet.arrived
         for frame in part.frames:
             if frame[0] == "stream" and not frame[1] % 4 and frame[1] < _MOST_STREAMS:
-                fresh = Response(frame[1], packet.sent, packet.arrived)
-                response = self._responses.setdefault(frame[1], fresh)
-                response.heard = min(response.heard, packet.arrived)
-            elif frame[0] == "stop_sending":
+                response = self._responses.setdefault(
+                    frame[1], Response(frame[1], packet.sent, heard)
+                )
+                response.heard = min(response.heard, heard)
+
+    def _from_receiver(self, packet: Packet, part: Part) -> None:
+        for frame in part.frames:
+            if frame[0] == "stop_sending":
                 self._cancel(frame[1], packet.sent)
             elif packet.arrived == math.inf:
                 continue

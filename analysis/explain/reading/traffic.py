@@ -1,7 +1,7 @@
 """All that a record shows: its packets, and the connections that they make up."""
 
+import ipaddress
 import math
-import socket
 from dataclasses import dataclass, field
 
 from analysis.explain.reading.connection import Connection
@@ -38,11 +38,13 @@ def read_traffic(record: PacketRecord, started_at: float) -> Traffic:
         traffic.cut_s = min(traffic.cut_s, max(entered, default=0.0))
 
     def connections(among: list[Packet]) -> list[Connection]:
+        for packet in among if record.client_sends else ():
+            packet.is_forward = not packet.is_down
         found = tcp_connections((each for each in among if each.is_tcp), key_log)
         found += quic_connections((each for each in among if not each.is_tcp), key_log)
         return sorted(found, key=lambda each: each.opened)
 
-    addresses = set(map(socket.inet_aton, record.clients))
+    addresses = {ipaddress.ip_address(each).packed for each in record.clients}
     beyond = [each for each in packets if each.client[0] not in addresses]
     traffic.clients = connections([each for each in packets if each.client[0] in addresses])
     if not record.tunnels:

@@ -8,11 +8,13 @@ import math
 import re
 from typing import Any
 
-from hosts.content.sites.recording import Exchange
+from hosts.content.sites.exchange import Exchange, joined
 from hosts.content.sites.secrets import values_in
 from quiclab.errors import BadInput
 
-_CUT_AT = 1_000_000  # Firefox keeps only a body's first MiB, unless it is told otherwise
+_CUT_AT = 1 << 20  # Firefox keeps only a body's first MiB, unless it is told otherwise
+_WHOLE = 0.95  # of its size; a text can lose some bytes in being decoded
+_MOST_HEADER_BYTES = 4000  # which some recorders count as part of the body
 
 
 def read(data: bytes, page: str | None) -> tuple[list[Exchange], list[str]]:
@@ -67,10 +69,10 @@ def _number(value: object) -> float | None:
 def _exchange(entry: dict[str, Any]) -> Exchange:
     request, response = _object(entry.get("request")), _object(entry.get("response"))
     content = _object(response.get("content"))
-    headers = {
-        str(header.get("name")).lower(): str(header.get("value"))
+    headers = joined(
+        (str(header.get("name")), str(header.get("value")))
         for header in map(_object, _list(response.get("headers")))
-    }
+    )
     for name, value in (
         ("content-type", content.get("mimeType")),
         ("location", response.get("redirectURL")),
@@ -81,13 +83,22 @@ def _exchange(entry: dict[str, Any]) -> Exchange:
         started_s = datetime.datetime.fromisoformat(str(entry.get("startedDateTime"))).timestamp()
     except (ValueError, OverflowError):
         started_s = 0.0
+    method, status = (
+        str(request.get("method", "GET")).strip().upper(),
+        _number(response.get("status")),
+    )
+    body, size_bytes = _body(content, headers), int(_size(response, content, headers))
+    is_cut = body is not None and _is_cut(body, response, content, headers)
     return Exchange(
         url=str(request.get("url")),
-        method=str(request.get("method", "GET")).strip().upper(),
-        status=int(_number(response.get("status")) or 0),
+        method=method,
+        status=int(status or 0),
         headers=headers,
-        body=_body(content, headers),
-        size_bytes=int(_size(response, content, headers)),
+        body=None if is_cut else body,
+        size_bytes=0 if method == "HEAD" else size_bytes,
+        is_cut=is_cut,
+        is_cached=_is_cached(entry, response),
+        has_size=bool(size_bytes) or method == "HEAD" or _is_empty(response, headers),
         header_bytes=_header_size(response),
         upload_bytes=int(_number(request.get("bodySize")) or 0),
         started_s=started_s,
@@ -105,8 +116,6 @@ def _body(content: dict[str, Any], headers: dict[str, str]) -> bytes | None:
     text = content.get("text")
     if not isinstance(text, str) or not text:
         return None
-    if len(text) >= _CUT_AT and len(text) < 0.9 * (_number(content.get("size")) or 0):
-        return None
     if str(content.get("encoding")).lower() == "base64":
         try:
             return base64.b64decode(text + "==")
@@ -117,6 +126,36 @@ def _body(content: dict[str, Any], headers: dict[str, str]) -> bytes | None:
         kind = re.sub(r";\s*charset=[^;]*", "", headers["content-type"], flags=re.IGNORECASE)
         headers["content-type"] = f"{kind}; charset=utf-8"
     return text.encode(errors="replace")
+
+
+def _is_cut(
+    body: bytes, response: dict[str, Any], content: dict[str, Any], headers: dict[str, str]
+) -> bool:
+    """Whoever scrubs a body may have changed some of the sizes that tell of it."""
+    size = _number(content.get("size")) or 0
+    if _CUT_AT in (len(body), len(content["text"])) and size != len(body):
+        return True
+    sent = max(_number(response.get(name)) or 0 for name in ("bodySize", "_transferSize"))
+    declared = _number(headers.get("content-length")) or 0
+    # Compression can make a very short body a few bytes longer.
+    declared -= 32 * ("content-encoding" in headers)
+    return len(body) + 3 < max(_WHOLE * max(size, declared), (sent - _MOST_HEADER_BYTES) / 2)
+
+
+def _is_cached(entry: dict[str, Any], response: dict[str, Any]) -> bool:
+    if entry.get("_fromCache") or response.get("_fromCache") or response.get("fromDiskCache"):
+        return True
+    sizes = [_number(response.get(name)) for name in ("bodySize", "_transferSize")]
+    has_content = _number(_object(response.get("content")).get("size"))
+    return response.get("status") != 304 and bool(has_content) and 0 in sizes and not any(sizes)
+
+
+def _is_empty(response: dict[str, Any], headers: dict[str, str]) -> bool:
+    """Whether the recording says that it has no body, and does not just lack its size."""
+    status = _number(response.get("status"))
+    if status not in (200, 206, 304) or _number(headers.get("content-length")) == 0:
+        return True
+    return status != 304 and _number(response.get("bodySize")) == 0 and bool(_header_size(response))
 
 
 def _size(response: dict[str, Any], content: dict[str, Any], headers: dict[str, str]) -> float:

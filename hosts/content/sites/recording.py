@@ -6,27 +6,28 @@ import random
 import re
 import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from urllib.parse import quote, urljoin, urlsplit
+from urllib.parse import urljoin, urlsplit
 
 import brotli
 import zstandard
 
+from hosts.content.sites.exchange import Exchange as Exchange
+from hosts.content.sites.exchange import replayed_url as replayed_url
+from hosts.content.sites.ledger import Change, Ledger
 from hosts.content.sites.secrets import Secrets
 from hosts.content.sites.site import Resource, Site, require_small
 from quiclab.errors import BadInput
 
 # No other header is stored, and so no cookie and no authorisation.
 _KEPT_HEADERS = re.compile(
-    r"content-(type|encoding|language)|cache-control|vary|location|timing-allow-origin"
+    r"content-(type|encoding|language)|cache-control|age|vary|location|timing-allow-origin"
     r"|access-control-(allow-(origin|methods|headers|credentials)|expose-headers|max-age)"
 )
-_PLAIN = "!$%&()*+,/:;=?@[]^|~"  # which a browser leaves as they are, in paths and queries
 # A browser upgrades links to https when told to, but not those to an address or to localhost.
 _NEVER_UPGRADED = re.compile(rb"http(?=://(?:localhost|(?:\d+\.){3}\d+)\b)")
-_HOST = re.compile(r"[a-z0-9_]([a-z0-9_.-]{0,252})")
 _LONGEST_HEADER = 1900  # nginx reads words of up to 4096 bytes, and escaping may double these
 _NGINX_HEADER_BYTES = 130  # what it adds to each response, compressed and with the frames' own
+_DATE_BYTES = 24
 _REDIRECTS = (301, 302, 303, 307, 308)
 _ENCODERS: dict[str, Callable[[bytes], bytes]] = {
     "gzip": lambda body: gzip.compress(body, 6, mtime=0),
@@ -36,68 +37,63 @@ _ENCODERS: dict[str, Callable[[bytes], bytes]] = {
 }
 
 
-@dataclass
-class Exchange:
-    url: str
-    method: str = "GET"
-    status: int = 200
-    headers: Mapping[str, str] = field(default_factory=dict)  # by names in lower case
-    body: bytes | None = None
-    is_encoded: bool = False  # the body is still as content-encoding says
-    size_bytes: int = 0  # of the body on the wire, for when it is missing
-    header_bytes: int = 0  # of the response
-    upload_bytes: int = 0
-    started_s: float = 0.0
-    ended_s: float = 0.0
-    initiator: str | None = None
-    secrets: Sequence[str] = ()  # from its cookies and authorisations
-
-
-def replayed_url(url: str) -> str | None:
-    """As a browser would ask for it, over https and without a password. None if none would."""
-    try:
-        parts = urlsplit(url.strip())
-        host, port = (parts.hostname or "").encode("idna").decode(), parts.port
-        target = quote(parts.path.replace("\\", "/") or "/", safe=_PLAIN + "'")
-        if "?" in url.partition("#")[0]:
-            target += "?" + quote(parts.query, safe=_PLAIN + "\\`{}")
-    except ValueError:
-        return None
-    if parts.scheme not in ("http", "https") or not _HOST.fullmatch(host) or port == 0:
-        return None
-    authority = host if port in (None, 80, 443) else f"{host}:{port}"
-    return f"https://{authority}{target}"
-
-
-def build(site: Site, exchanges: Iterable[Exchange]) -> None:
-    usable = [each for each in exchanges if _is_usable(site, each)]
+def build(site: Site, exchanges: Iterable[Exchange], *, is_one_visit: bool = False) -> None:
+    """`is_one_visit` says that the page asked for all of these, as it did not in a crawl."""
+    recorded = list(exchanges)
+    ledger = Ledger(site, recorded)
+    _redact(recorded)
+    usable = [each for each in recorded if _is_usable(ledger, each)]
     if not usable:
         raise BadInput("it has no entries with an http or https response")
-    _redact(usable)
-    usable, page = _from_the_page_on(usable)
+    usable, page = _from_the_page_on(ledger, usable)
+    usable[page + 1 :] = _without_cache_hits(ledger, usable, page)
     site.start_url = replayed_url(usable[0].url) or ""
     if any(each.url.lower().startswith("http:") for each in usable):
         site.note("http:// is replayed as https://.")
-    lacking = [
-        each for each in usable if each.body is None and each.size_bytes and each.status != 404
-    ]
+    whole = {each.key for each in usable if each.body is not None}
+    bare = [each for each in usable if each.key not in whole and each.status != 404]
     # Without its own styles and scripts a page would render as something else.
     needed = [
         each
-        for each in lacking
-        if re.search("css|script", each.headers.get("content-type", ""))
+        for each in bare
+        if each.size_bytes
+        and re.search("css|script", each.kind)
         and urlsplit(each.url).hostname == urlsplit(usable[page].url).hostname
     ]
     site.has_bodies = usable[page].body is not None and not needed
+    for each in bare:
+        if each.is_cut:
+            ledger.enter(Change.CUT, each)
+        if not each.has_size:
+            ledger.enter(Change.NO_SIZE, each)
+        elif each.size_bytes and site.has_bodies:
+            ledger.enter(Change.PADDED, each)
     if site.has_bodies:
-        _add_with_bodies(site, usable)
-        if lacking:
-            first = (replayed_url(lacking[0].url) or "")[:100]
-            site.note(f"Filler stands in for {len(lacking)} bodies that it lacks, as of {first}.")
+        _add_with_bodies(site, ledger, usable)
     else:
         first = (replayed_url([*needed, usable[page]][0].url) or "")[:100]
         site.note(f"It lacks the body of {first}, so only requests and sizes are replayed.")
         _add_without_bodies(site, usable, page)
+    site.page_bytes = site.size_bytes if is_one_visit else 0
+    ledger.close()
+
+
+def _without_cache_hits(ledger: Ledger, exchanges: list[Exchange], page: int) -> list[Exchange]:
+    """Those after the page. A first visit has to fetch each thing once, and no more."""
+    fetched = {each.key for each in exchanges if not each.is_cached and each.status != 304}
+    kept = []
+    for each in exchanges[page + 1 :]:
+        if each.is_cached and each.key in fetched:
+            ledger.enter(Change.CACHED, each)
+            continue
+        if each.status == 304 and each.key in fetched:
+            each.size_bytes = 0
+        elif each.is_cached or each.status == 304:
+            fetched.add(each.key)
+            if each.body is None and each.size_bytes:
+                ledger.enter(Change.GUESSED, each)
+        kept.append(each)
+    return kept
 
 
 def _redact(exchanges: Sequence[Exchange]) -> None:
@@ -135,7 +131,7 @@ def _decoded(body: bytes, encoding: str) -> bytes | None:
     return bytes(plain) if len(plain) < most else None
 
 
-def _from_the_page_on(exchanges: list[Exchange]) -> tuple[list[Exchange], int]:
+def _from_the_page_on(ledger: Ledger, exchanges: list[Exchange]) -> tuple[list[Exchange], int]:
     """From the first redirect that leads to the first document, and where that document is."""
     documents = (
         at
@@ -149,21 +145,22 @@ def _from_the_page_on(exchanges: list[Exchange]) -> tuple[list[Exchange], int]:
         # An address that comes twice, as when a cookie is set on the way, would be a loop now.
         if _location(each) == urls[0] and replayed_url(each.url) not in urls:
             chain.insert(0, each)
+        else:
+            ledger.enter(Change.BEFORE, each)
     return chain + exchanges[page + 1 :], len(chain) - 1
 
 
-def _is_usable(site: Site, exchange: Exchange) -> bool:
+def _is_usable(ledger: Ledger, exchange: Exchange) -> bool:
     url = replayed_url(exchange.url)
     if url is None or not 200 <= exchange.status <= 599 or exchange.status in (408, 444, 499):
-        site.note("Entries that got no HTTP response, such as data: and WebSockets, are left out.")
-        return False
-    if _location(exchange) == url:
-        site.note("Redirects from http:// to the same https:// address are left out.")
-        return False
-    if not re.fullmatch(r"[A-Z]{1,20}", exchange.method):
-        site.note("Entries whose method is not a word, as GET is, are left out.")
-        return False
-    return exchange.method != "CONNECT"
+        ledger.enter(Change.NO_RESPONSE, exchange)
+    elif _location(exchange) == url:
+        ledger.enter(Change.UPGRADE, exchange)
+    elif not re.fullmatch(r"(?!CONNECT$)[A-Z]{1,20}", exchange.method):
+        ledger.enter(Change.ODD_METHOD, exchange)
+    else:
+        return True
+    return False
 
 
 def _location(exchange: Exchange) -> str | None:
@@ -188,7 +185,7 @@ def _add(site: Site, exchange: Exchange, body: bytes, headers: dict[str, str]) -
     resource = site.add(replayed_url(exchange.url) or "", body, headers)
     # An answer that relied on the recording browser's cache would be useless to a fresh one.
     resource.status = 200 if exchange.status in (206, 304) else exchange.status
-    resource.method = exchange.method
+    resource.method, resource.dates = exchange.method, exchange.dates()
     return resource
 
 
@@ -197,10 +194,11 @@ def _filler(site: Site, size_bytes: int) -> bytes:
     return random.Random(size_bytes).randbytes((size_bytes + 1) // 2).hex()[:size_bytes].encode()
 
 
-def _add_with_bodies(site: Site, exchanges: Sequence[Exchange]) -> None:
+def _add_with_bodies(site: Site, ledger: Ledger, exchanges: Sequence[Exchange]) -> None:
     best: dict[tuple[str, str | None], Exchange] = {}
     for exchange in exchanges:
-        key = exchange.method, replayed_url(exchange.url)
+        if (key := exchange.key) in best:
+            ledger.enter(Change.REPEATED, exchange)
         if key not in best or (best[key].body is None and exchange.body):
             best[key] = exchange
     for exchange in best.values():
@@ -243,6 +241,7 @@ def _padding(exchange: Exchange, headers: Mapping[str, str]) -> dict[str, str]:
     """A header in place of those that are not stored, so that as many bytes are sent."""
     # HPACK and QPACK send a common name as a byte or two, and a value at about 6 bits a letter.
     sent = _NGINX_HEADER_BYTES + sum(3 + len(value) * 3 // 4 for value in headers.values())
+    sent += _DATE_BYTES * len(exchange.dates())
     if (count := min(exchange.header_bytes - sent, _LONGEST_HEADER)) <= 0:
         return {}
     # Their Huffman codes have 8 bits, and a value that never repeats gains nothing from a table.

@@ -1,6 +1,8 @@
 """A site as nginx's template needs it. A recording's text reaches it only escaped."""
 
+import email.utils
 import re
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +11,8 @@ from urllib.parse import urlsplit
 from hosts.content.sites.site import Resource, Site
 
 _LONGEST_PATTERN = 3900  # nginx reads words of up to 4096 bytes
+_LAST_DATE = 4e9
+_EITHER_WAY = b"!$&'()*+,;=:@[]~^|"  # a page may write these in an address as they are, or as %24
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,11 @@ class Replay:
 
     def _headers(self, resource: Resource) -> list[tuple[str, str]]:
         headers = dict(resource.headers)
+        # The file's own date would decide how long it is cached.
+        headers["last-modified"] = ""
+        for name, later_s in resource.dates.items():
+            moment = min(max(time.time() + later_s, 1), _LAST_DATE)
+            headers[name] = email.utils.formatdate(moment, usegmt=True)
         if "html" in headers.get("content-type", ""):
             headers["content-security-policy"] = "upgrade-insecure-requests"
         if self.advertises_h3:
@@ -49,13 +58,16 @@ def _digest(resource: Resource) -> str:
 
 
 def _pattern(text: str, ending: str) -> str:
-    """Letters, digits and hexadecimal escapes only. A very long one matches by its beginning."""
-    escaped = "".join(
-        chr(byte) if bytes([byte]).isalnum() else f"\\x{byte:02x}" for byte in text.encode()
-    )
-    if len(escaped) > _LONGEST_PATTERN:
-        return "^" + re.sub(r"\\(x.?)?$", "", escaped[:_LONGEST_PATTERN])
-    return f"^{escaped}{ending}"
+    """Its text is letters, digits and escapes only. A very long one matches by its beginning."""
+    escaped, path_bytes = "^", len(text.partition("?")[0].encode())
+    for at, byte in enumerate(text.encode()):
+        piece = chr(byte) if bytes([byte]).isalnum() else f"\\x{byte:02x}"
+        if byte in _EITHER_WAY and at < path_bytes:
+            piece = f"(?:{piece}|(?i:%{byte:02x}))"
+        if len(escaped) + len(piece) > _LONGEST_PATTERN:
+            return escaped
+        escaped += piece
+    return escaped + ending
 
 
 def _quoted(text: str) -> str:

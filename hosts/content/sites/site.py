@@ -5,13 +5,14 @@ import json
 import shutil
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 from urllib.parse import urlsplit
 
 from quiclab.engine.folder import hand_over, make_folder, writing
 from quiclab.errors import BadInput
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_SINCE_FORMAT_2 = ("dates", "page_bytes", "changes")  # a site without any is stored in format 1
 MAX_BYTES = 500_000_000
 MAX_RESOURCES = 2000
 MAX_ORIGINS = 200
@@ -31,6 +32,8 @@ class Resource:
     after: int | None = None  # the resource that has to arrive before this one is asked for
     repeat: int = 0  # how often the same request came earlier
     upload_bytes: int = 0
+    # Of Last-Modified and Expires: seconds after the response's own date.
+    dates: dict[str, int] = field(default_factory=dict)
 
 
 @dataclass
@@ -40,6 +43,8 @@ class Site:
     has_bodies: bool = True
     resources: list[Resource] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    page_bytes: int = 0  # that a first visit loads, if all was recorded in loading one page
+    changes: dict[str, list[str]] = field(default_factory=dict)  # to the recording: their URLs
 
     @classmethod
     def load(cls, folder: Path) -> Self:
@@ -84,8 +89,9 @@ class Site:
         """Finishes the draft that it was built in, and moves that to `folder`."""
         if len(self.origins) > MAX_ORIGINS:
             raise BadInput(f"the page has {len(self.origins)} origins; the limit is {MAX_ORIGINS}")
-        stored = {key: value for key, value in asdict(self).items() if key != "folder"}
-        text = json.dumps({"format": FORMAT_VERSION, **stored}, indent=1)
+        stored = asdict(self, dict_factory=_stored_fields)
+        is_new = any(name in e for e in (stored, *stored["resources"]) for name in _SINCE_FORMAT_2)
+        text = json.dumps({"format": FORMAT_VERSION if is_new else 1, **stored}, indent=1)
         self._write(self.folder / MANIFEST, text.encode())
         with writing(folder):
             (self.folder / "bodies").chmod(0o755)  # for an unprivileged nginx
@@ -98,6 +104,10 @@ class Site:
             path.write_bytes(data)
             path.chmod(0o644)
             hand_over(path)
+
+
+def _stored_fields(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+    return {k: v for k, v in fields if k != "folder" and (v or k not in _SINCE_FORMAT_2)}
 
 
 def require_small(size_bytes: float) -> None:

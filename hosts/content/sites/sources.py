@@ -1,7 +1,5 @@
-"""Imports a folder, a HAR, a WARC or a live URL."""
+"""Imports a folder, a HAR, a WARC, a WACZ or a live URL."""
 
-import contextlib
-import io
 import mimetypes
 import os
 import re
@@ -10,13 +8,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import quote
 
-from warcio.archiveiterator import ArchiveIterator
-from warcio.bufferedreaders import ChunkedDataReader
-
 from hosts.browser.recorder import record
-from hosts.content.sites import har, recording
-from hosts.content.sites.recording import Exchange, replayed_url
-from hosts.content.sites.secrets import values_in
+from hosts.content.sites import har, recording, warc
+from hosts.content.sites.exchange import Exchange
 from hosts.content.sites.site import Site, require_small
 from quiclab.errors import BadInput
 
@@ -41,12 +35,12 @@ def import_site(
         screenshot = None
         if is_url(source):
             data, screenshot = record(source, insecure=insecure)
-            recording.build(site, _read_file(site, data, None))
+            _build_from_file(site, data, None)
         elif Path(source).is_dir():
             recording.build(site, _read_folder(Path(source), page or "index.html"))
         elif Path(source).is_file():
             require_small(Path(source).stat().st_size)
-            recording.build(site, _read_file(site, Path(source).read_bytes(), page))
+            _build_from_file(site, Path(source).read_bytes(), page)
         else:
             raise BadInput("there is no such file or folder")
         if screenshot:
@@ -62,60 +56,19 @@ def import_site(
     return site
 
 
-def _read_file(site: Site, data: bytes, page: str | None) -> list[Exchange]:
+def _build_from_file(site: Site, data: bytes, page: str | None) -> None:
     data = recording.unpacked(data)
-    if data.lstrip()[:5] == b"WARC/":
-        return _page_first(_read_warc(data), page)
     if data.startswith(b"PK"):
-        raise BadInput("it is a zip archive; unpack it first")
-    exchanges, notes = har.read(data, page)
-    site.notes += notes
-    return exchanges
-
-
-def _read_warc(data: bytes) -> list[Exchange]:
-    exchanges = []
-    by_digest: dict[str, bytes] = {}
-    with contextlib.redirect_stderr(io.StringIO()):  # warcio prints its warnings
-        try:
-            for entry in ArchiveIterator(io.BytesIO(data)):
-                if entry.rec_type not in ("response", "revisit") or not entry.http_headers:
-                    continue
-                headers = {name.lower(): value for name, value in entry.http_headers.headers}
-                body = entry.raw_stream.read()
-                if entry.raw_stream.limit:
-                    raise ValueError("a record ends early")
-                if "chunked" in headers.get("transfer-encoding", "").lower():
-                    body = ChunkedDataReader(io.BytesIO(body)).read()
-                digest = entry.rec_headers.get_header("WARC-Payload-Digest") or ""
-                if entry.rec_type == "revisit":
-                    body = by_digest.get(digest, b"")
-                by_digest[digest] = body
-                url = entry.rec_headers.get_header("WARC-Target-URI")
-                status = int(entry.http_headers.get_statuscode())
-                exchanges.append(
-                    Exchange(
-                        url,
-                        "GET",
-                        status,
-                        headers,
-                        body,
-                        is_encoded=True,
-                        secrets=values_in(entry.http_headers.headers),
-                    )
-                )
-        except Exception as error:  # warcio raises plain ones too
-            raise BadInput(f"its WARC records are damaged or cut short ({error})") from None
-    return exchanges
-
-
-def _page_first(exchanges: list[Exchange], page: str | None) -> list[Exchange]:
-    """A crawl may begin with robots.txt."""
-    for exchange in exchanges:
-        is_document = exchange.status == 200 and "html" in exchange.headers.get("content-type", "")
-        if replayed_url(exchange.url) == replayed_url(page) if page else is_document:
-            return [exchange, *(each for each in exchanges if each is not exchange)]
-    raise BadInput(f"it has no page {page}" if page else "it has no entries with an HTML page")
+        exchanges = warc.read_wacz(data, page)
+    elif data.lstrip()[:5] == b"WARC/":
+        exchanges = warc.read([data], page)
+    else:
+        exchanges, notes = har.read(data, page)
+        site.notes += notes
+        recording.build(site, exchanges, is_one_visit=True)
+        return
+    documents = {each.url for each in exchanges if each.status == 200 and "html" in each.kind}
+    recording.build(site, exchanges, is_one_visit=len(documents) == 1)
 
 
 def _read_folder(folder: Path, page: str) -> Iterator[Exchange]:

@@ -1,5 +1,7 @@
 # shellcheck shell=bash
-# about: Chromium (on Ubuntu, which has only a snap, name one with --program chromium=PATH)
-host_packages chromium
-# Not /usr/bin/chromium, a script that adds the machine's own flags.
-ln -s /usr/lib/chromium/chromium "$TARGET/bin/chromium"
+# about: Chromium
+host_packages fontconfig fonts-dejavu-core
+unpack_debian trixie chromium
+# Not usr/bin/chromium, a script that adds the machine's own flags.
+adopt usr/lib/chromium/{chromium,chrome_crashpad_handler}
+"$TARGET/bin/chromium" --version

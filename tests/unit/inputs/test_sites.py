@@ -207,7 +207,9 @@ def test_no_url_can_alter_the_configuration(text):
     if url := replayed_url(f"https://a.test/{text}"):
         found = site.Site(None, resources=[site.Resource(url, "0", 0, 0)])
         for pattern, _ in Replay(found, {"a.test": "10.0.0.32"}, False).patterns():
-            assert re.fullmatch(r"\^(\w|\\x)*(\$|\(\[\?\]\|\$\))", pattern)
+            assert re.fullmatch(
+                r"\^(\w|\\x|\(\?:\\x\w\w\|\(\?i:%\w\w\)\))*(\$|\(\[\?\]\|\$\))", pattern
+            )
 
 
 KEYS = st.sampled_from(["request", "response", "content", "headers", "status", "bodySize", "text"])

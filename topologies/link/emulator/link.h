@@ -7,7 +7,19 @@
 
 enum { SECOND_NS = 1000000000, FULL_FRAME = 1514, FLOWS = 1024 };
 
-enum fate { ON_ITS_WAY, DELIVERED, LOSS, QUEUE, AQM, OUTAGE, POLICER, NAT, LINK_DOWN, STRAY };
+enum fate {
+    ON_ITS_WAY,
+    DELIVERED,
+    LOSS,
+    QUEUE,
+    AQM,
+    OUTAGE,
+    POLICER,
+    NAT,
+    LINK_DOWN,
+    STRAY,
+    BLACK_HOLE = 11,
+};
 
 /* The record starts with this, and then has entries that are each followed by their frame. */
 struct record {
@@ -86,6 +98,10 @@ double time_for(const struct capacity *capacity, double bytes);
 /* queue.c: both own the frames that they drop. A frame that can be sent at once takes no room. */
 void enqueue(struct queue *queue, struct frame *frame, bool is_idle);
 struct frame *dequeue(struct queue *queue, int64_t now_ns);
+
+/* nat.c: `translate` is false if the NAT knows no such port. A time-out of 0 is none. */
+void forget_ports(void);
+bool translate(struct frame *frame, bool is_up, int64_t timeout_ns);
 
 /* packet.c */
 int ip_protocol(const struct frame *frame);

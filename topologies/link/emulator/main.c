@@ -37,7 +37,9 @@ struct direction {
     int in, out;
     bool is_up;
     struct capacity capacity;
-    struct table schedule; /* rows of (seconds, delay in ns, loss) */
+    struct table schedule;     /* rows of (seconds, delay in ns, loss) */
+    struct table udp_schedule; /* rows of (seconds, the policer's rate) */
+    int64_t largest_frame, nat_timeout_ns;
     double delay_ns, loss, burst, jitter_ns, reorder, udp_bps, offset_s;
     bool keeps_order;
     uint64_t random;
@@ -56,8 +58,6 @@ struct direction {
 };
 
 static volatile int64_t *epoch_ns;
-static int rebindings;
-static bool is_mapped[65536]; /* by the NAT's outside port */
 
 static int64_t now_ns(void)
 {
@@ -84,6 +84,10 @@ static void follow_schedule(struct direction *way, int64_t at_ns)
         way->delay_ns = way->schedule.cells[3 * row + 1];
         way->loss = way->schedule.cells[3 * row + 2];
     }
+    if (way->udp_schedule.rows) {
+        size_t row = row_at(&way->udp_schedule, 0, link_time_s(way, at_ns) - way->offset_s);
+        way->udp_bps = way->udp_schedule.cells[2 * row + 1];
+    }
 }
 
 /* Bursts are Gilbert and Elliott's chain, with a good state that loses none and a bad one all. */
@@ -99,6 +103,8 @@ static bool is_policed(struct direction *way, const struct frame *frame)
 {
     if (way->udp_bps < 0 || ip_protocol(frame) != IPPROTO_UDP)
         return false;
+    if (way->udp_bps <= 0) /* whatever an earlier rate has left */
+        return true;
     double earned = (double)(frame->at_ns - way->udp_seen_ns) / SECOND_NS * way->udp_bps / 8;
     way->udp_tokens = fmin(way->udp_tokens + earned, POLICER_BYTES);
     way->udp_seen_ns = frame->at_ns;
@@ -110,26 +116,13 @@ static bool is_policed(struct direction *way, const struct frame *frame)
 
 static enum fate entrance_fate(struct direction *way, const struct frame *frame)
 {
+    if (frame->length > way->largest_frame && ip_protocol(frame) != CROSS_TRAFFIC)
+        return BLACK_HOLE;
     if (is_policed(way, frame))
         return POLICER;
     if (!is_lost(way))
         return ON_ITS_WAY;
     return way->loss < 1 ? LOSS : OUTAGE;
-}
-
-/* The client's ports look different after each rebinding. False if the NAT knows no such port. */
-static bool translate(const struct direction *way, struct frame *frame)
-{
-    int port = rebindings ? port_of(frame, way->is_up) : -1;
-    if (port < 0)
-        return true;
-    int other = port ^ (rebindings << 8);
-    if (way->is_up)
-        is_mapped[other] = true;
-    else if (!is_mapped[port])
-        return false;
-    set_port(frame, way->is_up, other);
-    return true;
 }
 
 static void delay(struct direction *way, struct frame *frame)
@@ -194,7 +187,7 @@ static void admit(struct direction *way, struct frame *frame)
     /* The record has the ports that the server knows, in both directions. */
     if (!way->is_up)
         record_arrival(frame, true);
-    bool is_known = translate(way, frame);
+    bool is_known = translate(frame, way->is_up, way->nat_timeout_ns);
     if (way->is_up)
         record_arrival(frame, false);
     enum fate fate = is_known ? entrance_fate(way, frame) : NAT;
@@ -291,6 +284,9 @@ static void configure(struct direction *way, char *const *words)
     way->keeps_order = option(words, own, "keeps-order", 0, 1) > 0;
     way->reorder = option(words, own, "reorder", 0, 1);
     way->udp_bps = option(words, own, "udp-bps", -1, 1e12);
+    way->udp_schedule = table_option(words, own, "udp-schedule", 2);
+    way->largest_frame = ETHERNET_BYTES + (int64_t)option(words, own, "largest-packet", 0, 1e6);
+    way->nat_timeout_ns = (int64_t)option(words, own, "nat-timeout-ns", 0, 1e15);
     way->queue.limit = (int64_t)option(words, own, "queue", -1e12, 1e12);
     way->queue.discipline = (enum discipline)(int)option(words, own, "aqm", DROPTAIL, FQ_CODEL);
     way->queue.marks = option(words, own, "marks", 0, 1) > 0;
@@ -351,10 +347,8 @@ int main(int argc, char **argv)
             char request = 0;
             if (read(STDIN_FILENO, &request, 1) <= 0)
                 return 0;
-            if (request == 'n' && rebindings < 31) {
-                rebindings++;
-                memset(is_mapped, 0, sizeof is_mapped);
-            }
+            if (request == 'n')
+                forget_ports();
             print_counters(ways);
         }
     }

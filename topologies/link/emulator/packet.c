@@ -1,8 +1,8 @@
-/* The few fields of IPv4, TCP and UDP that a link looks at. Other frames pass untouched. */
+/* The few fields of IP, TCP and UDP that a link looks at. Other frames pass untouched. */
 #include "link.h"
 #include <netinet/in.h>
 
-enum { IP = 14, LEAST_IP = 20, TCP_CHECKSUM = 16, UDP_CHECKSUM = 6 };
+enum { IP = 14, LEAST_IPV4 = 20, IPV6 = 40, TCP_CHECKSUM = 16, UDP_CHECKSUM = 6 };
 
 static int word_at(const unsigned char *bytes)
 {
@@ -23,19 +23,30 @@ static int mended(int checksum, int before, int after)
     return ~(sum + (sum >> 16)) & 0xffff;
 }
 
+static bool is_ipv6(const struct frame *frame)
+{
+    return frame->length >= IP + IPV6 && word_at(frame->data + 12) == 0x86dd;
+}
+
 int ip_protocol(const struct frame *frame)
 {
-    bool is_ip = frame->length >= IP + LEAST_IP && word_at(frame->data + 12) == 0x0800;
-    return is_ip ? frame->data[IP + 9] : -1;
+    if (is_ipv6(frame))
+        return frame->data[IP + 6];
+    bool is_ipv4 = frame->length >= IP + LEAST_IPV4 && word_at(frame->data + 12) == 0x0800;
+    return is_ipv4 ? frame->data[IP + 9] : -1;
 }
 
 /* Where a whole TCP or UDP header starts, or 0. */
 static int segment_of(const struct frame *frame)
 {
-    int protocol = ip_protocol(frame);
-    if ((protocol != IPPROTO_TCP && protocol != IPPROTO_UDP) || word_at(frame->data + IP + 6) & 0x1fff)
+    int protocol = ip_protocol(frame), start = IP + IPV6;
+    if (protocol != IPPROTO_TCP && protocol != IPPROTO_UDP)
         return 0;
-    int start = IP + (frame->data[IP] & 0x0f) * 4;
+    if (!is_ipv6(frame)) {
+        if (word_at(frame->data + IP + 6) & 0x1fff) /* a later fragment */
+            return 0;
+        start = IP + (frame->data[IP] & 0x0f) * 4;
+    }
     return start + (protocol == IPPROTO_TCP ? 20 : 8) <= frame->length ? start : 0;
 }
 
@@ -59,12 +70,14 @@ void set_port(struct frame *frame, bool is_source, int port)
 /* False if the sender has not asked for marks. */
 bool mark_congestion(struct frame *frame)
 {
-    if (ip_protocol(frame) < 0 || !(frame->data[IP + 1] & 3))
+    int field = is_ipv6(frame) ? 0x30 : 0x03;
+    if (ip_protocol(frame) < 0 || !(frame->data[IP + 1] & field))
         return false;
     unsigned char *header = frame->data + IP;
     int before = word_at(header);
-    header[1] |= 3;
-    put_word(header + 10, mended(word_at(header + 10), before, word_at(header)));
+    header[1] |= (unsigned char)field;
+    if (!is_ipv6(frame))
+        put_word(header + 10, mended(word_at(header + 10), before, word_at(header)));
     return true;
 }
 
@@ -80,7 +93,8 @@ uint32_t flow_hash(const struct frame *frame, uint64_t salt)
 {
     int protocol = ip_protocol(frame);
     uint64_t hash = mix(salt + (uint64_t)(protocol + 1));
-    for (int at = IP + 12; protocol >= 0 && at < IP + 20; at += 2)
+    int end = IP + (is_ipv6(frame) ? IPV6 : LEAST_IPV4);
+    for (int at = IP + (is_ipv6(frame) ? 8 : 12); protocol >= 0 && at < end; at += 2)
         hash = mix(hash + (uint64_t)word_at(frame->data + at));
     hash = mix(hash + (uint64_t)(port_of(frame, true) + 1));
     return (uint32_t)mix(hash + (uint64_t)(port_of(frame, false) + 1));

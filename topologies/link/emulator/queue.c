@@ -2,7 +2,7 @@
 #include "link.h"
 #include <math.h>
 
-enum { TARGET_NS = 5000000, INTERVAL_NS = 100000000 };
+enum { TARGET_NS = 5000000, INTERVAL_NS = 100000000, DROP_BATCH = 64 };
 
 static struct frame *take(struct queue *queue, struct flow *flow)
 {
@@ -65,7 +65,12 @@ void enqueue(struct queue *queue, struct frame *frame, bool is_idle)
         for (struct flow *each = queue->flows; each < queue->flows + FLOWS; each++)
             if (each->bytes > fattest->bytes)
                 fattest = each;
-        drop(queue, take(queue, fattest), QUEUE, now_ns);
+        /* As Linux does: half of that flow's bytes, in at most a batch of frames. */
+        int64_t left_bytes = fattest->bytes - fattest->bytes / 2;
+        int count = 0;
+        do
+            drop(queue, take(queue, fattest), QUEUE, now_ns);
+        while (++count < DROP_BATCH && fattest->bytes > left_bytes);
     }
 }
 

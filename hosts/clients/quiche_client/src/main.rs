@@ -1,4 +1,4 @@
-//! Fetches files over one HTTP/3 connection, which follows the host to a new address.
+//! Fetches files, or sends one, over one HTTP/3 connection, which follows the host to a new address.
 
 mod addresses;
 
@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use std::error::Error;
 use std::fs::{self, File};
 use std::io::Write;
-use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs, UdpSocket};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs, UdpSocket};
 use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -55,6 +55,11 @@ struct Arguments {
     /// A path to request, and the file for its body
     #[arg(long, num_args = 2, required = true)]
     get: Vec<String>,
+    /// Send this file as the request's body
+    #[arg(long)]
+    post: Option<PathBuf>,
+    #[arg(long, default_value = "cubic")]
+    cc: String,
 }
 
 fn random_id() -> Result<[u8; 16]> {
@@ -63,7 +68,14 @@ fn random_id() -> Result<[u8; 16]> {
     Ok(bytes)
 }
 
-fn open_socket(address: Ipv4Addr, peer: SocketAddr) -> Result<UdpSocket> {
+fn any_address(peer: SocketAddr) -> IpAddr {
+    match peer {
+        SocketAddr::V4(_) => Ipv4Addr::UNSPECIFIED.into(),
+        SocketAddr::V6(_) => Ipv6Addr::UNSPECIFIED.into(),
+    }
+}
+
+fn open_socket(address: IpAddr, peer: SocketAddr) -> Result<UdpSocket> {
     let socket = UdpSocket::bind((address, 0))?;
     socket.connect(peer)?;
     socket.set_nonblocking(true)?;
@@ -85,6 +97,7 @@ fn connect(arguments: &Arguments, socket: &UdpSocket) -> Result<Connection> {
     config.set_max_stream_window(arguments.window);
     config.set_initial_max_streams_uni(100);
     config.set_active_connection_id_limit(8);
+    config.set_cc_algorithm_name(&arguments.cc)?;
     config.enable_early_data();
     config.log_keys();
 
@@ -120,7 +133,7 @@ fn transmit(quic: &mut Connection, socket: &UdpSocket) -> Result<()> {
 }
 
 fn has_route(peer: SocketAddr) -> bool {
-    UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0)).is_ok_and(|socket| socket.connect(peer).is_ok())
+    UdpSocket::bind((any_address(peer), 0)).is_ok_and(|socket| socket.connect(peer).is_ok())
 }
 
 fn receive(quic: &mut Connection, socket: &UdpSocket, buffer: &mut [u8]) -> Result<()> {
@@ -132,14 +145,14 @@ fn receive(quic: &mut Connection, socket: &UdpSocket, buffer: &mut [u8]) -> Resu
 }
 
 struct Move {
-    address: Ipv4Addr,
+    address: IpAddr,
     before: quiche::Stats,
     /// The sequence number of the server's connection ID that the path uses.
     id: u64,
 }
 
 impl Move {
-    fn make(quic: &mut Connection, address: Ipv4Addr, socket: &UdpSocket) -> Result<Self> {
+    fn make(quic: &mut Connection, address: IpAddr, socket: &UdpSocket) -> Result<Self> {
         // Until it has validated the path itself, quiche pads every acknowledgement to 1200 bytes.
         quic.probe_path(socket.local_addr()?, socket.peer_addr()?)?;
         let id = quic.migrate_source(socket.local_addr()?)?;
@@ -173,23 +186,48 @@ impl Move {
 struct Downloads {
     http: h3::Connection,
     outputs: HashMap<u64, File>,
+    body: Vec<u8>,
+    sent: usize,
 }
 
 impl Downloads {
     fn request(quic: &mut Connection, arguments: &Arguments) -> Result<Self> {
         let mut http = h3::Connection::with_transport(quic, &h3::Config::new()?)?;
         let mut outputs = HashMap::new();
+        let body = arguments.post.as_ref().map_or(Ok(Vec::new()), fs::read)?;
+        let method = arguments.post.as_ref().map_or("GET", |_| "POST");
         for pair in arguments.get.chunks(2) {
-            let headers = [
-                h3::Header::new(b":method", b"GET"),
+            let mut headers = vec![
+                h3::Header::new(b":method", method.as_bytes()),
                 h3::Header::new(b":scheme", b"https"),
                 h3::Header::new(b":authority", arguments.host.as_bytes()),
                 h3::Header::new(b":path", pair[0].as_bytes()),
             ];
-            let stream = http.send_request(quic, &headers, true)?;
+            if arguments.post.is_some() {
+                let length = body.len().to_string();
+                headers.push(h3::Header::new(b"content-length", length.as_bytes()));
+            }
+            let stream = http.send_request(quic, &headers, body.is_empty())?;
             outputs.insert(stream, File::create(&pair[1])?);
         }
-        Ok(Self { http, outputs })
+        Ok(Self {
+            http,
+            outputs,
+            body,
+            sent: 0,
+        })
+    }
+
+    /// Hands over as much of the request's body as quiche has room for.
+    fn post(&mut self, quic: &mut Connection) -> Result<()> {
+        if self.sent < self.body.len() {
+            match self.http.send_body(quic, 0, &self.body[self.sent..], true) {
+                Ok(length) => self.sent += length,
+                Err(h3::Error::Done) => (),
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(())
     }
 
     /// Passes on what has arrived, and tells whether every response has ended.
@@ -219,17 +257,20 @@ impl Downloads {
 
 fn fetch(arguments: &Arguments) -> Result<()> {
     let mut peers = (arguments.host.as_str(), 443).to_socket_addrs()?;
-    let peer = peers.find(SocketAddr::is_ipv4).ok_or("no IPv4 address")?;
+    let peer = peers.next().ok_or("no address")?;
     let watch = AddressWatch::open()?;
-    let mut socket = open_socket(Ipv4Addr::UNSPECIFIED, peer)?;
+    let mut socket = open_socket(any_address(peer), peer)?;
     let mut quic = connect(arguments, &socket)?;
-    let mut downloads = None;
+    let mut downloads: Option<Downloads> = None;
     let mut moved: Option<Move> = None;
     let mut buffer = vec![0; 65536];
 
     let mut delays_ack = false;
 
     loop {
+        if let Some(downloads) = &mut downloads {
+            downloads.post(&mut quic)?;
+        }
         if !delays_ack && has_route(peer) {
             transmit(&mut quic, &socket)?;
         }
@@ -259,6 +300,7 @@ fn fetch(arguments: &Arguments) -> Result<()> {
         receive(&mut quic, &socket, &mut buffer)?;
         let is_settled = moved.as_ref().is_none_or(|moved| moved.is_over(&quic));
         delays_ack = is_readable && is_settled && quic.stats().recv > SETTLING_PACKETS;
+        delays_ack &= arguments.post.is_none();
 
         // The server needs a spare connection ID of ours for a new path.
         while quic.is_established() && quic.scids_left() > 0 {

@@ -2,13 +2,14 @@
 
 use std::fs::{self, File};
 use std::io::Write;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 
 use clap::{Parser, ValueEnum};
 
 pub type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
-pub const ADDRESS: &str = "0.0.0.0:443";
+pub const RECEIVED_HEADER: &str = "x-received-bytes";
 /// Only the trial's own limit may end a slow transfer.
 pub const IDLE_TIMEOUT_MS: u32 = 86_400_000;
 
@@ -42,16 +43,63 @@ pub struct Arguments {
     /// Allow no other key exchange, where the library would prefer one
     #[arg(long)]
     pub only_x25519: bool,
+    /// Listen on both versions of IP
+    #[arg(long)]
+    pub ipv6: bool,
+    /// A request's body goes into the pipe of its name in this folder, if there is one
+    #[arg(long)]
+    pub bodies: Option<PathBuf>,
+}
+
+/// A request whose body is arriving.
+pub struct Incoming {
+    target: String,
+    pipe: Option<File>,
+    pub received: usize,
+}
+
+impl Incoming {
+    pub fn add(&mut self, data: &[u8]) -> Result<()> {
+        self.received += data.len();
+        match &mut self.pipe {
+            Some(pipe) => Ok(pipe.write_all(data)?),
+            None => Ok(()),
+        }
+    }
+}
+
+fn inside(folder: &Path, target: &str) -> Option<PathBuf> {
+    let name = Path::new(target.split('?').next()?).file_name()?;
+    Some(folder.join(name))
 }
 
 impl Arguments {
+    pub fn address(&self) -> SocketAddr {
+        if self.ipv6 {
+            (Ipv6Addr::UNSPECIFIED, 443).into()
+        } else {
+            (Ipv4Addr::UNSPECIFIED, 443).into()
+        }
+    }
+
+    pub fn begin(&self, target: &str) -> Incoming {
+        let pipe = self.bodies.as_ref().and_then(|each| inside(each, target));
+        Incoming {
+            target: target.into(),
+            pipe: pipe.and_then(|each| File::options().write(true).open(each).ok()),
+            received: 0,
+        }
+    }
+
     /// A request's status and body. It is logged at once, to access.log in the working folder.
-    pub fn answer(&self, target: &str) -> Result<(u16, Vec<u8>)> {
-        let name = target.split('?').next().map(Path::new);
-        let file = name.and_then(Path::file_name).map(|e| self.root.join(e));
-        let (status, body) = match file.map(fs::read) {
-            Some(Ok(body)) => (200, body),
-            _ => (404, Vec::new()),
+    pub fn answer(&self, request: Incoming) -> Result<(u16, Vec<u8>)> {
+        let target = request.target;
+        let (status, body) = match request.pipe {
+            Some(_) => (200, Vec::new()),
+            None => match inside(&self.root, &target).map(fs::read) {
+                Some(Ok(body)) => (200, body),
+                _ => (404, Vec::new()),
+            },
         };
         let entry = serde_json::json!({"path": target, "protocol": "HTTP/3", "status": status});
         let mut options = File::options();

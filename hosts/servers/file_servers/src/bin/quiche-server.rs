@@ -6,7 +6,7 @@ use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
 use clap::Parser;
-use file_servers::{Arguments, Controller, Result, ADDRESS, IDLE_TIMEOUT_MS};
+use file_servers::{Arguments, Controller, Incoming, Result, IDLE_TIMEOUT_MS, RECEIVED_HEADER};
 use nix::poll::{ppoll, PollFd, PollFlags};
 use quiche::h3::{self, NameValue};
 use quiche::{CongestionControlAlgorithm as Algorithm, Connection, ConnectionId, SendInfo};
@@ -52,12 +52,32 @@ fn configure(arguments: &Arguments) -> Result<quiche::Config> {
 }
 
 struct Response {
-    headers: Option<[h3::Header; 2]>,
+    headers: Option<Vec<h3::Header>>,
     body: Vec<u8>,
     sent: usize,
 }
 
 impl Response {
+    fn to(request: Incoming, arguments: &Arguments) -> Result<Self> {
+        let received = request.received;
+        let (status, body) = arguments.answer(request)?;
+        let header = |name: &str, value: usize| {
+            h3::Header::new(name.as_bytes(), value.to_string().as_bytes())
+        };
+        let mut headers = vec![
+            header(":status", status.into()),
+            header("content-length", body.len()),
+        ];
+        if received > 0 {
+            headers.push(header(RECEIVED_HEADER, received));
+        }
+        Ok(Self {
+            headers: Some(headers),
+            body,
+            sent: 0,
+        })
+    }
+
     /// Hands over what quiche has room for. Returns whether that was all.
     fn advance(
         &mut self,
@@ -79,6 +99,7 @@ struct Peer {
     /// Which the client chose, and uses until it has heard from us.
     first_id: ConnectionId<'static>,
     http: Option<h3::Connection>,
+    requests: BTreeMap<u64, Incoming>,
     responses: BTreeMap<u64, Response>,
     /// A packet that quiche's pacer wants sent later.
     held: Option<(Vec<u8>, SendInfo)>,
@@ -95,7 +116,7 @@ impl Peer {
         at.map(|at| at.saturating_duration_since(Instant::now()))
     }
 
-    fn serve(&mut self, arguments: &Arguments) -> Result<()> {
+    fn serve(&mut self, arguments: &Arguments, buffer: &mut [u8]) -> Result<()> {
         let quic = &mut self.quic;
         // The client needs a spare connection ID of ours for each new path.
         while quic.is_established() && quic.scids_left() > 0 {
@@ -109,21 +130,26 @@ impl Peer {
             return Ok(());
         };
         while let Ok((stream, event)) = http.poll(quic) {
-            let h3::Event::Headers { list, .. } = event else {
-                continue;
-            };
-            if let Some(path) = list.iter().find(|header| header.name() == b":path") {
-                let (status, body) = arguments.answer(&String::from_utf8_lossy(path.value()))?;
-                let headers = Some([
-                    h3::Header::new(b":status", status.to_string().as_bytes()),
-                    h3::Header::new(b"content-length", body.len().to_string().as_bytes()),
-                ]);
-                let response = Response {
-                    headers,
-                    body,
-                    sent: 0,
-                };
-                self.responses.insert(stream, response);
+            match event {
+                h3::Event::Headers { list, .. } => {
+                    if let Some(path) = list.iter().find(|header| header.name() == b":path") {
+                        let request = arguments.begin(&String::from_utf8_lossy(path.value()));
+                        self.requests.insert(stream, request);
+                    }
+                }
+                h3::Event::Data => {
+                    let request = self.requests.get_mut(&stream).ok_or("unknown stream")?;
+                    while let Ok(length) = http.recv_body(quic, stream, buffer) {
+                        request.add(&buffer[..length])?;
+                    }
+                }
+                h3::Event::Finished => {
+                    if let Some(request) = self.requests.remove(&stream) {
+                        let response = Response::to(request, arguments)?;
+                        self.responses.insert(stream, response);
+                    }
+                }
+                _ => (),
             }
         }
         self.responses.retain(|&stream, response| {
@@ -156,17 +182,19 @@ fn receive(
     config: &mut quiche::Config,
     datagram: &mut [u8],
     from: SocketAddr,
+    to: SocketAddr,
 ) -> Result<()> {
     let Ok(header) = quiche::Header::from_slice(datagram, ID_BYTES) else {
         return Ok(());
     };
-    let (to, id) = (ADDRESS.parse()?, header.dcid.into_owned());
+    let id = header.dcid.into_owned();
     if header.ty == quiche::Type::Initial && !peers.iter().any(|peer| peer.owns(&id)) {
         let own = ConnectionId::from_vec(random_bytes()?.to_vec());
         peers.push(Peer {
             quic: quiche::accept(&own, None, to, from, config)?,
             first_id: id.clone(),
             http: None,
+            requests: BTreeMap::new(),
             responses: BTreeMap::new(),
             held: None,
         });
@@ -181,7 +209,7 @@ fn receive(
 fn main() -> Result<()> {
     let arguments = Arguments::parse();
     let mut config = configure(&arguments)?;
-    let socket = UdpSocket::bind(ADDRESS)?;
+    let socket = UdpSocket::bind(arguments.address())?;
     let mut peers: Vec<Peer> = Vec::new();
     let mut buffer = vec![0; 65536];
     loop {
@@ -189,11 +217,12 @@ fn main() -> Result<()> {
         let mut input = [PollFd::new(socket.as_fd(), PollFlags::POLLIN)];
         if ppoll(&mut input, wait.map(Into::into), None)? > 0 {
             let (length, from) = socket.recv_from(&mut buffer)?;
-            receive(&mut peers, &mut config, &mut buffer[..length], from)?;
+            let datagram = &mut buffer[..length];
+            receive(&mut peers, &mut config, datagram, from, arguments.address())?;
         }
         for peer in &mut peers {
             peer.quic.on_timeout();
-            if let Err(error) = peer.serve(&arguments) {
+            if let Err(error) = peer.serve(&arguments, &mut buffer) {
                 eprintln!("{error}");
                 let _ = peer.quic.close(false, 1, b"");
             }

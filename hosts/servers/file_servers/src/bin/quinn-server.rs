@@ -4,9 +4,9 @@ use std::future::{poll_fn, Future};
 use std::pin::{pin, Pin};
 use std::sync::Arc;
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use clap::Parser;
-use file_servers::{Arguments, Controller, Result, ADDRESS, IDLE_TIMEOUT_MS};
+use file_servers::{Arguments, Controller, Result, IDLE_TIMEOUT_MS, RECEIVED_HEADER};
 use quinn::congestion::{BbrConfig, ControllerFactory, CubicConfig, NewRenoConfig};
 use quinn::crypto::rustls::QuicServerConfig;
 use quinn::rustls::crypto::{ring, CryptoProvider};
@@ -14,6 +14,8 @@ use quinn::rustls::pki_types::{pem::PemObject, CertificateDer, PrivateKeyDer};
 use quinn::{rustls, Endpoint, Incoming, ServerConfig, TransportConfig, VarInt};
 
 const FIRST_PACKET_BYTES: u16 = 1200;
+/// rustls remembers 256, which are fewer than a trial's returning visitors.
+const SESSIONS: usize = 16_384;
 
 fn controller(arguments: &Arguments) -> Arc<dyn ControllerFactory + Send + Sync> {
     let packet_bytes = u64::from(arguments.packet_bytes.unwrap_or(FIRST_PACKET_BYTES));
@@ -52,6 +54,7 @@ fn configure(arguments: &Arguments) -> Result<ServerConfig> {
         )?;
     tls.alpn_protocols = vec![b"h3".to_vec()];
     tls.max_early_data_size = u32::MAX;
+    tls.session_storage = rustls::server::ServerSessionMemoryCache::new(SESSIONS);
 
     let mut transport = TransportConfig::default();
     transport.congestion_controller_factory(controller(arguments));
@@ -63,6 +66,9 @@ fn configure(arguments: &Arguments) -> Result<ServerConfig> {
     }
     if let Some(bytes) = arguments.buffer_bytes {
         transport.send_window(bytes);
+        if arguments.bodies.is_some() {
+            transport.stream_receive_window(VarInt::from_u64(bytes)?);
+        }
     }
     let mut config = ServerConfig::with_crypto(Arc::new(QuicServerConfig::try_from(tls)?));
     config.transport_config(Arc::new(transport));
@@ -74,12 +80,18 @@ async fn respond(
     request: h3::server::RequestResolver<h3_quinn::Connection, Bytes>,
 ) -> Result<()> {
     let (request, mut stream) = request.resolve_request().await?;
-    while stream.recv_data().await?.is_some() {} // or quinn would tell the client to stop
-    let target = request.uri().path_and_query().map_or("", |e| e.as_str());
-    let (status, body) = arguments.answer(target)?;
-    let response = http::Response::builder()
+    let mut request = arguments.begin(request.uri().path_and_query().map_or("", |e| e.as_str()));
+    while let Some(mut data) = stream.recv_data().await? {
+        request.add(&data.copy_to_bytes(data.remaining()))?;
+    }
+    let received = request.received;
+    let (status, body) = arguments.answer(request)?;
+    let mut response = http::Response::builder()
         .status(status)
         .header("content-length", body.len());
+    if received > 0 {
+        response = response.header(RECEIVED_HEADER, received);
+    }
     stream.send_response(response.body(())?).await?;
     stream.send_data(body.into()).await?;
     Ok(stream.finish().await?)
@@ -109,7 +121,7 @@ fn main() -> Result<()> {
     let arguments: &Arguments = Box::leak(Box::new(Arguments::parse()));
     let mut runtime = tokio::runtime::Builder::new_current_thread();
     runtime.enable_all().build()?.block_on(async {
-        let endpoint = Endpoint::server(configure(arguments)?, ADDRESS.parse()?)?;
+        let endpoint = Endpoint::server(configure(arguments)?, arguments.address())?;
         while let Some(incoming) = endpoint.accept().await {
             tokio::spawn(converse(arguments, incoming));
         }

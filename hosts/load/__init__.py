@@ -1,0 +1,1 @@
+"""Our load client on libcurl: its source in C, and how the lab starts it."""

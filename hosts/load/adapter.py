@@ -1,0 +1,64 @@
+"""How the lab starts the load client, and what that reports."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from hosts.client import Client, Fetch
+from quiclab.process import Command, Word
+from quiclab.programs import Program
+
+LOAD = Program("load", "load", "quiclab-load", replaceable=False)
+REPORT = "requests.json"
+SESSION_RESUMED = "session resumed"
+_PROTOCOLS = {2: "h1", 3: "h2", 30: "h3"}  # by libcurl's numbers
+
+
+@dataclass(frozen=True)
+class Exchange:
+    """What became of one request. Its moments are on the monotonic clock."""
+
+    due: float
+    ended: float  # or 0
+    error: str
+    status: int
+    protocol: str | None
+    received: int  # bytes
+    echoed: int  # bytes that the server says it has received
+    is_resumed: bool
+    is_early: bool  # it went as early data, which was accepted
+
+    @classmethod
+    def of(cls, reported: Mapping[str, Any]) -> Self:
+        fields = dict(reported)
+        return cls(protocol=_PROTOCOLS.get(fields.pop("version")), **fields)
+
+    @property
+    def is_answered(self) -> bool:
+        return bool(self.ended) and not self.error
+
+
+def load_flags(fetch: Fetch, path: str, connection: str) -> list[Word]:
+    assert fetch.first_visit
+    flags: list[Word] = ["--url", fetch.url(path), "--warm-up", fetch.url(fetch.first_visit)]
+    flags += ["--protocol", fetch.protocol, "--connection", connection]
+    flags += ["--resolve", fetch.place, "--ca", fetch.certificates.authority]
+    flags += ["--curves", "X25519"] if fetch.one_key_exchange else []
+    flags += ["--post", fetch.body] if fetch.body else []
+    return [*flags, "--patience", str(fetch.limit_s)]
+
+
+class ReturningVisitor(Client):
+    """curl's command can't keep a session from one run to the next, so this stands in for it."""
+
+    program = LOAD
+    protocols = ("h1", "h2", "h3")
+    multiplexes = ()
+    visits_twice = True
+    survives_handover = False
+    quic_ccs = ("cubic",)
+
+    def command(self, binary: Path, fetch: Fetch) -> Command:
+        ((path, output),) = fetch.outputs.items()
+        return Command([binary, *load_flags(fetch, path, "resumed"), "--output", output])

@@ -1,0 +1,278 @@
+"""Small requests on an open loop: each is timed from the moment at which it was due."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from hosts.load.adapter import LOAD, REPORT, Exchange, load_flags
+from hosts.server import UPLOADS
+from quiclab import units
+from quiclab.errors import BadInput, TrialFailed, Unsupported
+from quiclab.experiment import Factor, Metric
+from quiclab.process import Command, Word
+from quiclab.programs import Program
+from quiclab.trial import Cell, Cost, Options, Trial
+from testbed import factors, planning
+from testbed.gate import Gated
+from testbed.lab import Lab
+from testbed.measure import Checks, Span, Workload, measure
+from testbed.scenario import Scenario
+from testbed.settings import Settings
+
+_MOST_REQUESTS = {"warm": 200_000, "fresh": 20_000, "resumed": 2000}  # in one trial
+_PATIENCE_S = 30  # after the last request was due, unless --timeout is shorter
+_LEAST_RESUMED = 0.9  # a ticket can be lost
+_PERCENTILES = (95, 50, 99)
+
+
+def _per_second(text: str) -> float:
+    try:
+        if 0.001 <= (rate := float(text)) <= 20_000:
+            return rate
+    except ValueError:
+        pass
+    raise ValueError("expected 0.001 to 20000 requests a second")
+
+
+FACTORS = [
+    factors.PROTOCOL,
+    Factor("per-second", "per_second", _per_second, "50", "requests, evenly spaced"),
+    Factor("duration", "duration_s", units.limit_s, "10s", "for how long requests are made"),
+    Factor("size", "size_bytes", units.size_bytes, "1KB", "of each response's body"),
+    Factor("request-size", "request_size_bytes", units.size_bytes, "0", "above 0, it is posted"),
+    Factor.among(
+        "connection",
+        _MOST_REQUESTS,
+        "warm",
+        "one that is open already, or a new one each time, without or with an earlier TLS session",
+    ),
+    Factor.among(
+        "beside", ("none", "download", "upload"), "none", "a bulk transfer on the same connection"
+    ),
+    *factors.NETWORK,
+    *factors.SERVING,
+]
+
+METRICS = [
+    Metric.cost("p95_ms", "Latency at the 95th percentile (ms)"),
+    Metric.cost("p50_ms", "Median latency (ms)"),
+    Metric.cost("p99_ms", "Latency at the 99th percentile (ms)"),
+    Metric.gain("answered", "Requests that were answered"),
+    Metric.amount("requests", "Requests"),
+    Metric("lower_bounds", "Percentiles that fell on an unanswered request"),
+    Metric.amount("connections", "Connections opened"),
+    Metric.amount("resumed_pct", "Requests with a resumed session (%)", 100),
+    Metric.amount("early_data_pct", "Requests in 0-RTT (%)", 100),
+    Metric.gain("beside_mbit", "Goodput of the download beside them (Mbit/s)"),
+    Metric("sender_cc", "Server's congestion control"),
+]
+
+
+@dataclass(frozen=True)
+class _Asked(Settings):
+    protocol: str = "h3"
+    per_second: float = 50
+    duration_s: float = 10
+    size_bytes: int = 0
+    request_size_bytes: int = 0
+    connection: str = "warm"
+    beside: str = "none"
+
+    @property
+    def count(self) -> int:
+        return max(round(self.per_second * self.duration_s), 1)
+
+    @property
+    def implied(self) -> Cell:
+        posts = bool(self.request_size_bytes) or self.beside == "upload"
+        return {"client": "curl-ngtcp2", "takes_bodies": posts}
+
+    def bulk_bytes(self, scenario: Scenario) -> int:
+        """More than the link can carry while requests are made."""
+        lasts_s = self.duration_s + 1
+        return round(scenario.down.peak_mbit * 125_000 * lasts_s) + scenario.path_bytes
+
+
+def _whole(cell: Cell) -> Cell:
+    return {**cell, **_Asked.of(cell).implied}
+
+
+def send_requests(trial: Trial) -> None:
+    """Records METRICS, and attaches a row for each request."""
+    asked = _Asked.of(trial.cell)
+    with Lab(trial, implied=asked.implied) as lab:
+        measure(_Requesting(lab, asked))
+
+
+class _Requesting(Workload):
+    is_warm = True
+
+    def __init__(self, lab: Lab, asked: _Asked) -> None:
+        super().__init__(lab)
+        self._asked, self._patience_s = asked, min(lab.trial.options.timeout_s, _PATIENCE_S)
+
+    def prepare(self) -> None:
+        self.trial.note(workload="requests")
+        self._client = Gated(self.lab, "client", self._command(), "the load client")
+        self._client.await_checkpoint(self.trial.options.timeout_s)
+        # The warm-up's last acknowledgements are not to wait for the first request.
+        self.lab.wait([], 2 * self.lab.scenario.round_trip_s + 0.05)
+
+    def _command(self) -> Command:
+        lab, asked = self.lab, self._asked
+        path, body = lab.publish("answer.txt", asked.size_bytes).path, None
+        if asked.request_size_bytes:
+            sent = lab.publish("request.txt", asked.request_size_bytes)
+            path, body = UPLOADS + path, lab.root / Path(sent.path).name
+        first = lab.publish("warm-up.txt", 0).path
+        fetch = dataclasses.replace(
+            lab.fetch("client", {}), body=body, first_visit=first, limit_s=self._patience_s
+        )
+        flags: list[Word] = ["--count", asked.count, "--per-second", str(asked.per_second)]
+        if asked.beside == "download":
+            with (lab.root / "bulk.txt").open("wb") as bulk:
+                bulk.truncate(asked.bulk_bytes(lab.scenario))
+            flags += ["--beside-download", fetch.url("/bulk.txt")]
+        elif asked.beside == "upload":
+            flags += ["--beside-upload", fetch.url(f"{UPLOADS}/bulk.txt")]
+        return Command([lab.binary(LOAD), *load_flags(fetch, path, asked.connection), *flags])
+
+    def run(self, span: Span) -> None:
+        span.clients = [self._client.process]
+        span.open_now()
+        self._client.go_on()
+        self._client.await_checkpoint(self._asked.duration_s + self._patience_s + 5)
+
+    def collect(self) -> None:
+        report = self._client.process.report(REPORT)
+        self._stopped: float = report["stopped"]
+        self._beside = Exchange.of(report["beside"])
+        self._all = [Exchange.of(each) for each in report["requests"]]
+        self._answered = [each for each in self._all if each.is_answered]
+        self.trial.attach("requests", [self._row(each) for each in self._all])
+        if not self._answered:
+            error = next((f": {each.error}" for each in self._all if each.error), "")
+            raise TrialFailed(f"no request was answered{error}")
+
+    def _row(self, request: Exchange) -> dict[str, float | bool]:
+        """For one without an answer, the latency is how long it was waited for."""
+        ended = request.ended if request.is_answered else self._stopped
+        return {
+            "due_s": round(request.due - self._all[0].due, 4),
+            "latency_ms": round(1000 * (ended - request.due), 2),
+            "answered": request.is_answered,
+        }
+
+    def checks(self, span: Span) -> Checks:
+        checks = {
+            "status": self._verify_statuses,
+            "protocol": self._verify_protocols,
+            "length": self._verify_lengths,
+            "connections": lambda: self._verify_connections(len(span.probe.connections)),
+        }
+        return checks | ({"beside": self._verify_beside} if self._asked.beside != "none" else {})
+
+    def _verify_statuses(self) -> None:
+        if other := next((each for each in self._answered if each.status != 200), None):
+            raise TrialFailed(f"a request was answered with {other.status}, not 200")
+
+    def _verify_protocols(self) -> None:
+        scenario, protocol = self.lab.scenario, self._asked.protocol
+        logged = self.lab.logged(scenario.front_name) if scenario.front.has_log else []
+        used = {each.protocol for each in self._answered} | {each.protocol for each in logged}
+        if others := used - {protocol}:
+            raise TrialFailed(f"a request went over {others.pop()}, not {protocol}")
+
+    def _verify_lengths(self) -> None:
+        asked = self._asked
+        for each in self._answered:
+            if each.received != asked.size_bytes:
+                raise TrialFailed(f"a response has {each.received} bytes, not {asked.size_bytes}")
+            if each.echoed != asked.request_size_bytes:
+                raise TrialFailed(
+                    f"the server got {each.echoed} bytes, not {asked.request_size_bytes}"
+                )
+
+    def _verify_connections(self, opened: int) -> None:
+        kind, answered = self._asked.connection, len(self._answered)
+        if (
+            kind == "warm"
+            and opened
+            and self._asked.protocol != "h1"
+            and answered == len(self._all)
+        ):
+            raise TrialFailed("the warm connection was not kept, and the client opened another")
+        if kind != "warm" and opened < answered:
+            raise TrialFailed(f"{answered} requests took only {opened} connections")
+        resumed = sum(each.is_resumed for each in self._answered)
+        if kind == "resumed" and resumed < _LEAST_RESUMED * answered:
+            raise TrialFailed(f"the server resumed only {resumed} of {answered} sessions")
+
+    def _verify_beside(self) -> None:
+        beside, name = self._beside, self._asked.beside
+        if beside.ended and beside.ended < self._all[-1].due:
+            why = beside.error or f"status {beside.status}"
+            raise TrialFailed(f"the {name} beside the requests ended before them: {why}")
+
+    def record(self, span: Span) -> None:
+        asked, answered = self._asked, self._answered
+        ranked = _ranked(self.trial.outcome.attachments["requests"])
+        ranks = {f"p{each}": math.ceil(each * len(ranked) / 100) for each in _PERCENTILES}
+        self.trial.record(
+            **{f"{name}_ms": ranked[rank - 1] for name, rank in ranks.items()},
+            answered=len(answered),
+            requests=len(ranked),
+            lower_bounds=" ".join(e for e in sorted(ranks) if ranks[e] > len(answered)) or None,
+            connections=len(span.probe.connections),
+            sender_cc=self.lab.scenario.sender_cc(asked.protocol),
+        )
+        if asked.connection == "resumed":
+            self.trial.record(
+                resumed_pct=100 * sum(each.is_resumed for each in answered) / len(answered),
+                early_data_pct=100 * sum(each.is_early for each in answered) / len(answered),
+            )
+        if asked.beside == "download":
+            lasted_s = (self._beside.ended or self._stopped) - self._beside.due
+            self.trial.record(beside_mbit=self._beside.received * 8e-6 / lasted_s)
+
+
+def _ranked(rows: Sequence[dict[str, float]]) -> list[float]:
+    """An unanswered request is slower than any that was answered."""
+    answered = sorted(each["latency_ms"] for each in rows if each["answered"])
+    waited = (max(each["latency_ms"], answered[-1]) for each in rows if not each["answered"])
+    return answered + sorted(waited)
+
+
+def check(cell: Cell, options: Options) -> None:
+    asked, scenario = _Asked.of(cell), Scenario.of(cell := _whole(cell))
+    if asked.count > (most := _MOST_REQUESTS[asked.connection]):
+        raise BadInput(
+            f"--per-second times --duration is {asked.count:,} requests, and a trial takes at "
+            f"most {most:,} with --connection {asked.connection}"
+        )
+    if asked.beside == "download" and asked.bulk_bytes(scenario) > units.MAX_SIZE_BYTES:
+        raise BadInput("--beside download: at this --rate and --duration it would exceed 2GiB")
+    if asked.beside != "none" and (asked.protocol == "h1" or asked.connection != "warm"):
+        raise Unsupported("only a warm h2 or h3 connection can carry a transfer beside requests")
+    planning.check_network(cell)
+    planning.check_kernel(cell, options)
+    planning.check_sender(cell)
+    if scenario.has_uploads:
+        planning.check_uploads(cell)
+
+
+def programs(cell: Cell) -> list[Program]:
+    return [*planning.network_programs(_whole(cell)), LOAD]
+
+
+def cost(cell: Cell) -> Cost:
+    asked = _Asked.of(cell)
+    moved = asked.count * (asked.size_bytes + asked.request_size_bytes)
+    moved += asked.bulk_bytes(Scenario.of(_whole(cell))) * (asked.beside != "none")
+    bulk = planning.download_cost({**_whole(cell), "size_bytes": moved})
+    each_s = 0.0005 if asked.connection == "warm" else 0.004
+    return dataclasses.replace(
+        bulk, measured_s=asked.duration_s, measured_cpu_s=bulk.measured_cpu_s + each_s * asked.count
+    )
