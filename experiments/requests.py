@@ -8,13 +8,13 @@ if __name__ == "__main__":
 from quiclab.experiment import Experiment, Figure, Preset
 from testbed.workloads import requests
 
-TAIL = {"server": "all", "loss": "0,1,2", "beside": "none,download", "duration": "20s"}
+TAIL = {"server": "all", "loss": "0,1,2", "beside": "none,download"}
 
 EXPERIMENT = Experiment(
     name="requests",
     summary="How long do an API's requests take?",
     factors=requests.FACTORS,
-    presets={"demo": Preset([{"loss": "0,2"}], runs=5), "tail": Preset([TAIL], runs=10)},
+    presets={"demo": Preset([{"loss": "0,2"}], runs=5), "tail": Preset([TAIL], runs=5)},
     trial=requests.send_requests,
     metrics=requests.METRICS,
     figures=[

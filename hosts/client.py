@@ -100,6 +100,10 @@ class Client(ABC):
     def command(self, binary: Path, fetch: Fetch) -> Command:
         """It exits with 0 only if it got every response whole."""
 
+    def upload_quirks(self) -> tuple[str, ...]:
+        """What a report has to warn of when it sends over QUIC, by the names in its caveats."""
+        return ()
+
     def gives_up(self, protocol: str) -> bool:
         """Whether it obeys `give_up_s`. If not, the lab ends it after that long."""
         return True

@@ -194,7 +194,9 @@ class Scenario:
         """Of the server that answers the client."""
         if self.flows:
             return []
-        found = [] if self.client_sends else list(self.front.quirks(self.stack))
+        found = list(
+            self.client.upload_quirks() if self.client_sends else self.front.quirks(self.stack)
+        )
         found += ["only_h3"] if self.front.protocols == ("h3",) else []
         return found + (["copy"] if self.front.is_copy else [])
 

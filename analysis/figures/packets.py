@@ -148,7 +148,7 @@ def packets_panel(packets: Table, links: Sequence[str], axis: Any) -> Any:
 
 def flight_panel(packets: Table, axis: Any) -> Any:
     panel = _panel(
-        "flight", "Bytes in flight, and what the client's credit allowed", "KB", axis, 200
+        "flight", "Bytes in flight, and what the receiver's credit allowed", "KB", axis, 200
     )
     has_data = packets["kind"] > Kind.CONTROL
     rows = [has_data & (packets["connection"] == e) for e in numpy.unique(packets["connection"])]
@@ -190,7 +190,9 @@ def queue_panel(packets: Table, axis: Any) -> Any:
 
 
 def streams_panel(streams: Table, axis: Any) -> Any:
-    panel = _panel("streams", "Each stream: how much of it the client could read", "KB", axis, 180)
+    panel = _panel(
+        "streams", "Each stream: how much of it the receiver could read", "KB", axis, 180
+    )
     keys = dict.fromkeys(zip(streams["connection"], streams["stream"], strict=True))
     data: dict[str, Any] = {"xs": [], "ys": [], "name": [], "colour": []}
     for place, (connection, stream) in enumerate(keys):

@@ -38,6 +38,16 @@ def caveats(experiment: ExperimentResult) -> list[str]:
         "speed_index_s" in experiment.metrics
     ):
         found.append("Firefox gives no Speed Index, layout shifts or filmstrip.")
+    if any("uploads_in_bursts" in cell.quirks for cell in experiment.measured):
+        found.append(
+            "curl on ngtcp2 uploads in bursts, with at most about 130 KB in flight, which slows "
+            "its h3 on a long path. --client gtlsclient or curl-openssl does not."
+        )
+    if bounded := sum(bool(cell.texts("lower_bounds") - {"None"}) for cell in experiment.measured):
+        found.append(
+            f"In {counted(bounded, 'cell')} a percentile fell on a request without an answer, so "
+            "it is only a lower bound."
+        )
     if experiment.unchecked:
         found.append(
             f"The lab neither checked nor audited {counted(experiment.unchecked, 'ok trial')}: "

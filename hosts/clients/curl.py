@@ -51,6 +51,9 @@ class Ngtcp2Curl(OpenSslCurl):
     largest_packet_bytes = 1472
     quic_ccs = ("cubic",)
 
+    def upload_quirks(self) -> tuple[str, ...]:
+        return ("uploads_in_bursts",)
+
     def for_resuming(self) -> Client:
         return ReturningVisitor() if self.program is Ngtcp2Curl.program else self
 

@@ -67,7 +67,11 @@ class Roaming:
         if not self._migrates or family not in self._peers:
             return
         self._socket.close()
-        self._socket = self._open_socket(family, address)
+        try:
+            self._socket = self._open_socket(family, address)
+        except OSError:  # Linux tells of an address a moment before it can be used
+            time.sleep(0.001)
+            self._socket = self._open_socket(family, address)
         self._quic.change_connection_id()
         self._quic.send_ping(0)
         self._quic.repeat_acknowledgement(time.monotonic())  # the last ones went with the old link

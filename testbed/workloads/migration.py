@@ -104,7 +104,9 @@ class _Moves:
             if asked.is_moving:  # otherwise the same moment starts stall_s, as a control
                 self._move(transfer)
         scenario = transfer.lab.scenario
-        is_doubtful = not scenario.front.follows_moves or scenario.families[1:]
+        is_doubtful = (
+            not scenario.front.follows_moves or scenario.families[1:] or scenario.client_sends
+        )
         if self.reattached and transfer.migrates and is_doubtful:
             _fail_on_silence(transfer)
 

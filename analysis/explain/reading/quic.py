@@ -124,13 +124,18 @@ def quic_connections(packets: Iterable[Packet], key_log: dict[bytes, Secrets]) -
                 continue  # no QUIC
             found.append(own)
         else:
-            peers = [each for each in reversed(found) if each.packets[0].server == packet.server]
+            peers = [e for e in reversed(found) if _may_be_one(e.packets[0].server, packet.server)]
             own = next((e for e in peers if not e.has_keys or e.read(packet)), None)
             if own is None:
                 continue
         by_path[path] = own
         own.packets.append(packet)
     return [_connection(each) for each in found]
+
+
+def _may_be_one(first: Endpoint, second: Endpoint) -> bool:
+    """A server has an address in each version of IP."""
+    return first == second or len(first[0]) != len(second[0])
 
 
 def _connection(decrypted: _Decryptor) -> Connection:
