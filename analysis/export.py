@@ -2,7 +2,7 @@
 
 import csv
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -46,18 +46,22 @@ def trials_frame(store: Store) -> "pandas.DataFrame":
 def _csv_field(value: object) -> object:
     if isinstance(value, bool):
         return str(value).lower()
-    if isinstance(value, float) and value == int(value):
+    if isinstance(value, float) and value.is_integer():
         return int(value)
     if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")):
         return f"'{value}"  # a spreadsheet would take it for a formula
     return value
 
 
-def write_csv(store: Store, path: Path) -> None:
+def write_rows(path: Path, header: Iterable[str], lines: Iterable[Iterable[object]]) -> None:
     with replacing(path) as draft, draft.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(columns(store))
-        writer.writerows(map(_csv_field, row.values()) for row in rows(store))
+        writer.writerow(header)
+        writer.writerows(map(_csv_field, line) for line in lines)
+
+
+def write_csv(store: Store, path: Path) -> None:
+    write_rows(path, columns(store), (row.values() for row in rows(store)))
 
 
 def write_trials_csv(store: Store) -> None:

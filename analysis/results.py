@@ -16,6 +16,8 @@ from quiclab.experiment import Contrast, Metric
 from quiclab.trial import READING, Status
 from quiclab.units import counted
 
+OF_A_NETWORK = ("rate_mbit", "rate_up_mbit", "delay_ms")
+
 
 @dataclass(eq=False)
 class CellResult:
@@ -124,6 +126,21 @@ class ExperimentResult:
     @functools.cached_property
     def columns(self) -> list[str]:
         """The factors that tell its measured cells apart."""
+        return [each for each in self._varying if each not in self.implied]
+
+    @functools.cached_property
+    def implied(self) -> set[str]:
+        """Those that vary only because they come with a named network."""
+        if "network" not in self._varying:
+            return set()
+
+        def kinds(column: str) -> int:
+            return len({(e.factors["network"], e.factors.get(column)) for e in self.measured})
+
+        return {each for each in OF_A_NETWORK if kinds(each) == kinds("network")}
+
+    @functools.cached_property
+    def _varying(self) -> list[str]:
         return distinguishing([cell.factors for cell in self.measured], self.optional)
 
 

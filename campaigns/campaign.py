@@ -2,6 +2,7 @@
 
 import datetime
 import functools
+import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -21,7 +22,7 @@ from quiclab.engine import folder, provenance
 from quiclab.engine.lane import require_root
 from quiclab.engine.scheduler import Observer, Scheduler
 from quiclab.engine.store import Store, StoredTrial
-from quiclab.errors import LabError
+from quiclab.errors import LabError, OutOfTime
 from quiclab.plan import PlannedCell, Request, cells_of, make_plan, warn_of_idle_flags
 from quiclab.trial import Options
 from testbed.machine import check_named_programs, choose_link
@@ -37,8 +38,9 @@ class Campaign:
         requests: Sequence[Request],
         settings: RunSettings,
         plan: Sequence[PlannedCell] = (),
+        until: float = math.inf,
     ) -> None:
-        self.settings, self._requests = settings, requests
+        self.settings, self._requests, self._until = settings, requests, until
         self.plan = list(plan) or make_plan(requests, settings.options)
         self.supported = [planned for planned in self.plan if not planned.unsupported]
         if settings.options.programs:
@@ -97,7 +99,7 @@ class Campaign:
         with self._store() as store, self._filling(store, settings, command):
             jobs = self.settings.jobs
             pool = pool_for(self.supported, jobs, options, store.folder)
-            Scheduler(store, options, jobs, _stop_rule, observer, pool).run(self.plan)
+            Scheduler(store, options, jobs, _stop_rule, observer, pool).run(self.plan, self._until)
 
     def _measure_elsewhere(self, command: str, observer: Observer, may_install: bool) -> None:
         from campaigns.cluster.coordinator import ClusterScheduler, connect
@@ -125,7 +127,7 @@ class Campaign:
             store.reopen_invalid(planned.id for planned in self.supported)
         try:
             yield
-        except (KeyboardInterrupt, LabError):
+        except (KeyboardInterrupt, LabError, OutOfTime):
             with suppress(LabError):  # the disk may be what failed
                 write_trials_csv(store)
             raise

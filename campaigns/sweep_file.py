@@ -2,71 +2,23 @@
 
 import difflib
 import re
-import tomllib
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Any
 
 from campaigns import settings
 from campaigns.catalogue import find
+from campaigns.toml_file import MAX_BYTES as MAX_BYTES
+from campaigns.toml_file import Table
 from hosts import declared
-from quiclab.errors import BadInput, suggest
+from quiclab.errors import BadInput
 from quiclab.experiment import Experiment, parse_flag
 from quiclab.plan import Request
-from quiclab.text_files import NotText, read_text
 
-MAX_BYTES = 1_000_000
-MAX_KEY_PARTS = 32
-
-_KEY_PART = r"""[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+"""
-_DEEP_KEY = re.compile(rf"(?:\.{_KEY_PART}){{{MAX_KEY_PARTS}}}")
 _SWEEP_HEADER = re.compile(r"\s*\[\[\s*[\"']?sweep[\"']?\s*\]\]", re.IGNORECASE)
 _SETTINGS = settings.PER_RUN | settings.PER_EXPERIMENT
 
 
-@dataclass(frozen=True)
-class _Table:
-    """A table with its keys spelt as flags are, and the lines of the file that it covers."""
-
-    path: Path
-    values: dict[str, Any]
-    lines: list[tuple[int, str]]
-
-    @classmethod
-    def of(cls, path: Path, raw: Mapping[str, Any], lines: list[tuple[int, str]]) -> "_Table":
-        table = cls(path, {}, lines)
-        for key, value in raw.items():
-            name = key.strip().lower().replace("_", "-").lstrip("-")
-            with table.at(name):
-                if name in table.values:
-                    raise BadInput(f"{name} is given twice, in two spellings")
-            table.values[name] = value
-        return table
-
-    @contextmanager
-    def at(self, name: str) -> Iterator[None]:
-        """Puts the line of this key before an error's message."""
-        try:
-            yield
-        except BadInput as error:
-            spelling = "[-_]".join(map(re.escape, name.split("-")))
-            key = re.compile(rf"(^|[\s{{,.\[\"'])(--)?{spelling}[\"']?\s*[=\].]", re.IGNORECASE)
-            found = (number for number, line in self.lines if key.search(line.partition("#")[0]))
-            number = next(found, self.lines[0][0] if self.lines else 1)
-            raise BadInput(f"{self.path}:{number}: {str(error).removeprefix('--')}") from None
-
-    def tables(self, name: str) -> list[dict[str, Any]]:
-        found = self.values.get(name, [])
-        found = [found] if isinstance(found, dict) else found
-        with self.at(name):
-            if not isinstance(found, list) or not all(isinstance(t, dict) and t for t in found):
-                raise BadInput(
-                    f"write each {name} as a table with keys in it, as docs/sweeps.md does"
-                )
-        return found
-
+class _Table(Table):
     def exclusions(self) -> list["_Table"]:
         start = next(
             (at for at, (_, line) in enumerate(self.lines) if "exclude" in line.lower()), 0
@@ -74,14 +26,12 @@ class _Table:
         return [_Table.of(self.path, rule, self.lines[start:]) for rule in self.tables("exclude")]
 
     def require_known(self, known: Collection[str]) -> None:
-        for name in self.values:
+        for name in (
+            each for each in self.values if each in settings.PER_RUN and each not in known
+        ):
             with self.at(name):
-                if name in settings.PER_RUN and name not in known:
-                    raise BadInput(
-                        f"{name} holds for the whole file; put it above the first [[sweep]]"
-                    )
-                if name not in known:
-                    raise BadInput(f"{name} is not a key here; {suggest(name, known)}")
+                raise BadInput(f"{name} holds for the whole file; put it above the first [[sweep]]")
+        super().require_known(known)
 
     def texts(self, experiment: Experiment) -> dict[str, str]:
         """The settings and this experiment's factors, each checked where its line is known."""
@@ -127,7 +77,7 @@ def read(path: Path, overrides: Mapping[str, str]) -> tuple[list[Request], setti
 
 def read_declarations(path: Path) -> tuple[declared.Declaration, ...]:
     """Only the file's own programs, which it then needs nothing beside."""
-    declarations = _declarations(_document(path)[0])
+    declarations = _declarations(_Table.read(path))
     if not any(each.kind == "server" for each in declarations):
         raise BadInput(f"{path} declares no server; add a [server.NAME] table")
     declared.register(declarations)
@@ -158,27 +108,9 @@ def _experiment(sweep: _Table, common: _Table) -> Experiment:
         return find(table.values["experiment"], table.path.parent)
 
 
-def _document(path: Path) -> tuple[_Table, list[tuple[int, str]]]:
-    """With its numbered lines."""
-    text = _read_text(path)
-    if deep := _DEEP_KEY.search(text):  # whose cost in memory is the square of its parts
-        line = text.count("\n", 0, deep.start()) + 1
-        raise BadInput(f"{path}:{line}: a key has over {MAX_KEY_PARTS} dotted parts, the limit")
-    try:
-        document = tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
-        lacks_quotes = "Invalid value" in str(error) or "Expected newline" in str(error)
-        hint = '; text and units need straight quotes, as in "5MB"' if lacks_quotes else ""
-        raise BadInput(f"{path} is not TOML: {error}{hint}") from None
-    except (RecursionError, ValueError):
-        raise BadInput(f"{path} nests too deeply, or has a number that is far too long") from None
-
-    lines = list(enumerate(text.split("\n"), 1))
-    return _Table.of(path, document, lines), lines
-
-
 def _split(path: Path) -> tuple[_Table, list[_Table]]:
-    common, lines = _document(path)
+    common = _Table.read(path)
+    lines = common.lines
     tables = common.tables("sweep")
     if not tables:
         for name in difflib.get_close_matches("sweep", common.values, n=1, cutoff=0.7):
@@ -191,12 +123,3 @@ def _split(path: Path) -> tuple[_Table, list[_Table]]:
     return common, [
         _Table.of(path, raw, lines[at:]) for raw, at in zip(tables, starts, strict=True)
     ]
-
-
-def _read_text(path: Path) -> str:
-    try:
-        return read_text(path, MAX_BYTES, is_strict=True).replace("\N{NO-BREAK SPACE}", " ")
-    except NotText as error:
-        raise BadInput(f"{path}:{error.line}: {error}") from None
-    except ValueError as error:
-        raise BadInput(f"{path}: {error}") from None

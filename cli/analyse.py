@@ -10,6 +10,7 @@ from analysis.labels import format_number
 from analysis.report.tables import Table
 from analysis.results import load
 from analysis.stats import compare as changes
+from analysis.view import view_of
 from cli import display
 from cli.flags import Parser
 from quiclab import units
@@ -25,17 +26,21 @@ def report(arguments: Sequence[str]) -> int:
         "report", "Writes report.html, figures/ and trials.csv, also of a half-done run."
     )
     parser.add_argument("folder", type=Path, metavar="DIR")
-    folder = parser.read(arguments)[0].folder
+    parser.add_argument("--against", metavar="FLAG=VALUE", help="compare all else with this")
+    parser.add_argument("--x", metavar="FLAG", help="a further figure, with this factor across")
+    parser.add_argument("--y", metavar="COLUMN", help="and this metric upwards")
+    parser.add_argument("--margin", metavar="2%", help="a smaller difference makes none (2%%)")
+    parsed, _ = parser.read(arguments)
+    folder, chosen = parsed.folder, {k: v for k, v in vars(parsed).items() if isinstance(v, str)}
     with Store(folder) as store:
         require_writable(folder)
-        from analysis.report.page import (
-            write_report,  # slow to load, so only once the folder is good
-        )
+        results = load(store)
+        view = view_of(results.experiments, chosen)
+        from analysis.report.page import write_report  # slow to load, so only for good input
 
         write_trials_csv(store)
-        results = load(store)
-        write_report(store, results)
-    display.show_results(results, folder)
+        write_report(store, results, view)
+    display.show_results(results, folder, view)
     return 0
 
 

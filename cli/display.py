@@ -13,9 +13,11 @@ from rich.table import Table as RichTable
 
 from analysis.labels import format_value
 from analysis.report import tables
+from analysis.report.answer import answer
 from analysis.report.caveats import caveats
 from analysis.report.implementations import verdicts
 from analysis.results import Results
+from analysis.view import View
 from quiclab import units
 from quiclab.engine import admission
 
@@ -84,14 +86,17 @@ def show_tables(
             console.print(f" ... and {len(table.rows) - most_rows:,} more rows in the report")
 
 
-def show_results(results: Results, folder: Path) -> None:
-    console = _console()
+def show_results(results: Results, folder: Path, view: View | None = None) -> None:
+    console, view = _console(), view or View()
     for experiment in results.experiments:
         show_tables(tables.all_of(experiment, brief=True), prefix=f"{experiment.name}: ")
+        if baseline := view.baselines.get(experiment.name):
+            show_tables([tables.against(experiment, *baseline)], prefix=f"{experiment.name}: ")
         for warning in caveats(experiment):
             console.print(f"Note: {warning}")
         for sentence in verdicts(experiment)[:_MOST_ROWS]:
             console.print(f"\nVerdict: {sentence}", soft_wrap=True)
+        console.print("", " ".join(answer(experiment, view).sentences), sep="\n")
     console.print(f"\n{results.tally()}\nReport: {folder / 'report.html'}", soft_wrap=True)
 
 

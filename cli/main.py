@@ -13,6 +13,7 @@ from quiclab.errors import BadInput, exit_status, suggest
 COMMANDS = {
     "run": ("measure", "run", "run an experiment, ours by NAME or your own FILE.py"),
     "sweep": ("measure", "sweep", "run the batch of experiments in FILE.toml"),
+    "advise": ("advice", "advise", "tell whether a site should switch HTTP/3 on"),
     "claims": ("campaigns", "claims", "test six studies' claims"),
     "survey": ("campaigns", "survey", "score how each server behaves, from its packets"),
     "crossover": ("campaigns", "crossover", "find where the better protocol changes"),

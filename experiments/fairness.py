@@ -56,6 +56,7 @@ EXPERIMENT = Experiment(
         ),
     ],
     table=["flow1_share_pct", "link_use_pct", "queue_delay_ms", "total_goodput_mbit"],
+    headline="flow1_share_pct",
     check=fairness.check,
     prepare=fairness.prepare,
     programs=fairness.programs,

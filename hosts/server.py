@@ -136,6 +136,14 @@ class Server(ABC):
         """The most that an h3 stream can have in flight in this stack, if that is little."""
         return None
 
+    def stream_buffer_lines(self, size_bytes: int) -> str | None:
+        """The directives that give an h3 stream so much, if it `takes_configuration`."""
+        return None
+
+    def cc_lines(self, cc: str) -> str | None:
+        """What a site's own configuration needs for its QUIC to use one of `quic_ccs`."""
+        return None
+
     def quirks(self, stack: Stack) -> tuple[str, ...]:
         """What a report has to warn of when it is the sender, by the names in its caveats."""
         return ()

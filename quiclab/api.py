@@ -56,6 +56,9 @@ class Folder:
     def __repr__(self) -> str:
         return f"quiclab.load({str(self.path)!r})"
 
+    def _repr_html_(self) -> str:
+        return str(_call("analysis.report.notebook", "summary", self.path))
+
     @cached_property
     def trials(self) -> "pandas.DataFrame":
         """A row for each trial, as in trials.csv."""

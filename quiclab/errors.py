@@ -32,6 +32,10 @@ class TimedOut(TrialFailed):
     """The trial reached its time limit, so its time is a lower bound."""
 
 
+class OutOfTime(Exception):
+    """The time that the user allowed for the whole run is over."""
+
+
 class Misplanned(Exception):
     """The plan left the trial nothing to measure. No program failed, and no repeat would help."""
 

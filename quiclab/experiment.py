@@ -215,6 +215,7 @@ class Experiment:
     # Runs in the lane once the trial has its status and its programs have ended.
     afterwards: Callable[[Trial], None] = field(default=lambda trial: None)
     has_budget: bool = False  # its columns; one with the metric `limited_by` has them anyway
+    headline: str | None = None  # the metric that a report opens with if it has no pairs
 
     def __post_init__(self) -> None:
         columns = [*FIXED_COLUMNS, *CLOSING_COLUMNS]
@@ -253,5 +254,6 @@ class Experiment:
             "figures": [asdict(figure) for figure in self.figures],
             "table": list(self.table),
             "compared": list(self.compared),
+            "headline": self.headline,
             "contrast": asdict(self.contrast),
         }

@@ -21,7 +21,7 @@ step shellcheck setup.sh .ci/run tests/check.sh tests/guest/init \
     cli/completion.bash hosts/interop/*.sh quiclab/components/{,*/}*.sh quiclab/components/lock
 step cppcheck --quiet --error-exitcode=1 --enable=warning,style,performance,portability \
     topologies/link/emulator hosts/load
-step eslint --config hosts/browser/eslint.config.mjs hosts/browser benchmarks
+step eslint --config hosts/browser/eslint.config.mjs hosts/browser benchmarks analysis/report/html
 for crate in hosts/clients/quiche_client hosts/servers/file_servers; do
     mapfile -t sources < <(find "$crate/src" -name '*.rs')
     step rustfmt --check --edition 2021 "${sources[@]}"

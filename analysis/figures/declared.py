@@ -5,6 +5,7 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Canvas
 from matplotlib.lines import Line2D
@@ -13,7 +14,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from analysis.figures import pages, shares
 from analysis.figures.blocking import blocking
-from analysis.figures.drawing import Drawing, Style, by_label, set_theme, styles
+from analysis.figures.drawing import Dot, Drawing, Style, by_label, set_theme, styles
 from analysis.figures.ratio_map import ratio_map
 from analysis.figures.tail import tail
 from analysis.labels import describe, distinguishing, format_value, name_of
@@ -26,6 +27,10 @@ from quiclab.trial import Status
 MOST_PANELS = 18
 _SAMPLE_PANELS = 9  # of a figure that has more
 _MOST_DOTS = 100  # for each cell
+_COLUMN_INCHES = 3.33
+_SMALL_TYPE: Any = dict.fromkeys(
+    ("font.size", "axes.labelsize", "xtick.labelsize", "ytick.labelsize", "legend.fontsize"), 8
+)
 
 _OTHER_KINDS = {
     "filmstrip": pages.filmstrip,
@@ -47,7 +52,23 @@ def draw_all(store: Store, experiment: ExperimentResult) -> Iterator[Drawing]:
             if drawing := _OTHER_KINDS[figure.kind](store, experiment, figure):
                 yield drawing
         elif _has_something_to_show(experiment, figure):
-            yield _Painter(store, experiment, figure).draw()
+            painter = _Painter(store, experiment, figure)
+            if painter.has_spread or not figure.optional:
+                yield painter.draw()
+
+
+def draw_chosen(store: Store, experiment: ExperimentResult, x: str | None, y: str) -> Drawing:
+    """The figure that a reader asked for, as wide as a paper's column."""
+    set_theme()
+    hue = [e for e in dict.fromkeys(("client", experiment.contrast.column)) if e != x]
+    free = [each for each in experiment.columns if each not in hue]
+    x = x or (free or experiment.columns or list(experiment.description["factors"]) or [""])[-1]
+    hue = [each for each in experiment.columns if each in hue and each != x]
+    hue = hue or [each for each in experiment.columns if each != x][:1]
+    title = f"{experiment.metrics[y].label.partition(' (')[0] or name_of(y)} by {name_of(x)}"
+    figure = Figure(f"{y}-by-{x}-column", title, "points", y, x, hue)
+    with matplotlib.rc_context(_SMALL_TYPE):
+        return _Painter(store, experiment, figure).draw(is_column=True)
 
 
 def _has_something_to_show(experiment: ExperimentResult, figure: Figure) -> bool:
@@ -82,7 +103,7 @@ class _Painter:
             # With one value there, the axis is of more use to a factor that has no figure.
             taken = [*self.hue, *(each["x"] for each in experiment.description["figures"])]
             others = [column for column in experiment.columns if column not in taken]
-            self.x = others[-1] if others else self.x
+            self.x = "network" if "network" in others else others[-1] if others else self.x
         drawn = {*self.hue, self.x} - set(figure.split)
         rest = [{k: v for k, v in cell.factors.items() if k not in drawn} for cell in cells]
         facets = self._facets(rest)
@@ -90,6 +111,7 @@ class _Painter:
             describe(_fullest(group), facets): group
             for group in alike(cells, facets, list(filter(None, drawn)), experiment.optional)
         }
+        self.has_spread = True
         if figure.optional or figure.kind == "boxes":
             # Where a plan is not a full product, other figures show the cells with one `x`.
             spread = {
@@ -97,23 +119,27 @@ class _Painter:
                 for title, group in self.panels.items()
                 if len(by_label(_own(group, facets), [figure.x or ""])) > 1
             }
-            self.panels = spread or self.panels
+            self.panels, self.has_spread = spread or self.panels, bool(spread)
         shown = {cell for group in self.panels.values() for cell in group}
         self.cells = [cell for cell in cells if cell in shown]
         self.styles = styles(self.cells, self.hue)
         self.is_marked = self.has_stalls = False
+        self.dots: list[Dot] = []
 
     def _facets(self, rest: list[dict[str, Any]]) -> list[str]:
         found = distinguishing(rest, self.experiment.optional)
         columns = [column for column in found if column in self.experiment.columns]
         return list(dict.fromkeys([*columns, *(c for c in self.figure.split if c in rest[0])]))
 
-    def draw(self) -> Drawing:
+    def draw(self, *, is_column: bool = False) -> Drawing:
         count = MOST_PANELS if len(self.panels) <= MOST_PANELS else _SAMPLE_PANELS
         panels = dict(list(self.panels.items())[:count])
         across = len(panels) if len(panels) < 4 else 2 if len(panels) == 4 else 3
         down = math.ceil(len(panels) / across)
-        canvas = Canvas((max(7.0, 3.9 * across), 3.1 * down + 0.9), layout="constrained")
+        size = max(7.0, 3.9 * across), 3.1 * down + 0.9
+        if is_column:
+            across, down, size = 1, len(panels), (_COLUMN_INCHES, 1.8 * len(panels) + 0.8)
+        canvas = Canvas(size, layout="constrained")
         is_points = self.figure.kind != "timeline"
         grid = canvas.subplots(
             down, across, squeeze=False, sharey=True, sharex=len(panels) <= 4 and not is_points
@@ -128,9 +154,23 @@ class _Painter:
         else:
             grid[0, 0].set_ylim(bottom=0)
         metrics = self.experiment.description["metrics"]
-        canvas.supylabel(self.figure.y_label or metrics.get(self.figure.y, ""), fontsize="medium")
+        label = self.figure.y_label or metrics.get(self.figure.y, "")
+        canvas.supylabel(textwrap.fill(label, int(15 * size[1])), fontsize="medium")
         self._legend(canvas, is_points)
-        return Drawing(self.figure, canvas, self._caption(is_points))
+        data = list(map(self._datum, self.cells)) if is_points else []
+        return Drawing(self.figure, canvas, self._caption(is_points), self.dots, data)
+
+    def _datum(self, cell: CellResult) -> dict[str, object]:
+        y, summary = self.figure.y, cell.summary(self.figure.y)
+        low, high = (summary and summary.interval) or (None, None)
+        return {column: cell.factors.get(column) for column in self.experiment.columns} | {
+            "n": summary.n if summary else 0,
+            "failed": cell.count(Status.FAILED),
+            y: summary and summary.median,
+            f"{y}_low": low,
+            f"{y}_high": high,
+            "is_lower_bound": bool(summary and summary.median_is_bound),
+        }
 
     def _caption(self, is_points: bool) -> str:
         if self.figure.kind == "boxes":
@@ -138,7 +178,7 @@ class _Painter:
         elif is_points:
             caption = "Medians with their 95 % intervals; each faint dot is one trial."
         else:
-            caption = f"For each cell, the trial with the median {self.experiment.metric}."
+            caption = "For each cell, the trial at the median."
             caption += f" A vertical line marks the {self.figure.mark}." if self.is_marked else ""
             caption += " Shaded spans are stalls." if self.has_stalls else ""
         if len(self.panels) > MOST_PANELS:
@@ -230,11 +270,16 @@ class _Painter:
         if summary is None:
             return None
         values = self._values(cell)
+        dots = [
+            Dot(each.trial, axes, at, value * scale)
+            for each in cell.trials[:_MOST_DOTS]
+            if isinstance(value := each.metrics.get(self.figure.y), int | float)
+        ]
+        self.dots += dots
+        axes.plot([at] * len(dots), [each.y for each in dots], ".", color=style.colour, alpha=0.3)
         if self.figure.kind == "boxes":
             self._box(axes, values, at, style)
             return summary.median * scale
-        dots = values[:_MOST_DOTS]
-        axes.plot([at] * len(dots), dots, ".", color=style.colour, alpha=0.3)
         if summary.interval:
             low, high = (end * scale for end in summary.interval)
             axes.vlines(at, low, max(values) if math.isinf(high) else high, color=style.colour)
@@ -277,7 +322,8 @@ class _Painter:
             series = self.store.series(trial.trial)
             lines = [points for name, points in series.items() if name.startswith(self.figure.y)]
             for points in filter(None, lines):
-                times, values = zip(*points, strict=True)
+                # A small file arrives all at once, and one point alone makes no line.
+                times, values = zip(*[[0, 0]] * (len(points) == 1), *points, strict=True)
                 axes.plot(
                     times,
                     [value * self.figure.y_scale for value in values],
@@ -285,6 +331,8 @@ class _Painter:
                     color=style.colour,
                     linestyle=style.dashes if len(lines) == 1 else "-",
                     linewidth=1.5 if len(lines) == 1 else 0.6,
+                    marker="." * (len(points) == 1),
+                    markevery=[-1],
                 )
             for start_s, length_s in self.store.attachment(trial.trial, "stalls"):
                 self.has_stalls = True

@@ -1,11 +1,12 @@
 """What all figures share. The colours can be told apart with any kind of colour blindness."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib
 import seaborn
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Canvas
 
 from analysis.labels import describe
@@ -19,11 +20,20 @@ _MARKERS = "osD^vP*X"
 _DASHES = ("-", "--", "-.", ":")
 
 
+class Dot(NamedTuple):
+    trial: str
+    axes: Axes
+    x: float
+    y: float
+
+
 @dataclass(frozen=True)
 class Drawing:
     figure: Figure
     canvas: Canvas
     caption: str
+    dots: Sequence[Dot] = ()
+    data: Sequence[Mapping[str, object]] = ()  # the numbers behind its marks
 
 
 @dataclass(frozen=True)

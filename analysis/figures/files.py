@@ -4,15 +4,17 @@ import base64
 import os
 import platform
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from analysis.export import write_rows
 from analysis.figures.drawing import Drawing
 from quiclab.engine.folder import replacing
 from quiclab.errors import interrupt_put_off
 
 _VECTORS = (".svg", ".pdf")
+_LEAST_PIXELS = 700
 _ASIDE: dict[str, Any] = {"size": 7, "color": "0.4"}
 
 
@@ -32,11 +34,14 @@ def save_all(
         _write(drawing, path, [".png"])
         drawing.canvas.set_layout_engine(None)  # working it out again would double the time
         pending.append((_write_in_a_child(drawing, path), drawing, path))
+        if data := drawing.data:
+            write_rows(path.with_suffix(".csv"), data[0], (each.values() for each in data))
         shown.append(
             {
                 "title": drawing.figure.title,
                 "caption": drawing.caption,
-                "width": round(drawing.canvas.get_figwidth() * 96),
+                "width": round(max(drawing.canvas.get_figwidth(), 5) * 96),
+                "dots": list(_places(drawing)),
                 "png": base64.b64encode(path.read_bytes()).decode(),
             }
         )
@@ -46,10 +51,20 @@ def save_all(
     return shown
 
 
+def _places(drawing: Drawing) -> Iterator[tuple[str, float, float]]:
+    """Each trial's dot, in per cent of the picture from its upper left corner."""
+    to_shares = drawing.canvas.transFigure.inverted()
+    for dot in drawing.dots:
+        x, y = to_shares.transform(dot.axes.transData.transform((dot.x, dot.y)))
+        yield dot.trial, round(100 * float(x), 2), round(100 * (1 - float(y)), 2)
+
+
 def _write(drawing: Drawing, path: Path, endings: Iterable[str]) -> None:
     for ending in endings:
         with replacing(path.with_suffix(ending)) as draft:
-            drawing.canvas.savefig(draft, dpi=130)
+            drawing.canvas.savefig(
+                draft, dpi=max(130, _LEAST_PIXELS / drawing.canvas.get_figwidth())
+            )
 
 
 def _write_in_a_child(drawing: Drawing, path: Path) -> int | None:

@@ -7,19 +7,22 @@ import numpy
 from bokeh import models
 from bokeh.plotting import figure
 
-from analysis.explain.columns import BUDGET, FATES, Kind
+from analysis.explain.columns import FATES, Kind
 from analysis.explain.packed import Table
 from analysis.explain.spans import Mask, Numbers, numbers
+from analysis.figures.palette import (
+    BAND_COLOURS,
+    BLACK,
+    BLUE,
+    GREEN,
+    GREY,
+    ORANGE,
+    PINK,
+    RED,
+    SKY,
+)
 from quiclab.record import Fate
 
-# Okabe and Ito's, which can be told apart with any kind of colour blindness.
-_BLUE, _ORANGE, _GREEN, _RED, _PINK, _SKY, _YELLOW = (
-    "#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#f0e442",
-)  # fmt: skip
-_GREY, _BLACK = "#b8bec7", "#222222"
-BAND_COLOURS = dict(
-    zip(BUDGET, (_SKY, _GREY, _YELLOW, _GREEN, _ORANGE, _BLUE, _RED, _BLACK, _PINK), strict=True)
-)
 _KINDS = {
     Kind.CONTROL: "no data of the server's",
     Kind.DATA: "data",
@@ -27,7 +30,7 @@ _KINDS = {
     Kind.RESENT_BY_TIMER: "resent by a timer",
     Kind.SPURIOUS: "resent needlessly",
 }
-_LINE_COLOURS = _BLUE, _ORANGE, _GREEN, _RED, _PINK, _SKY, _BLACK
+_LINE_COLOURS = BLUE, ORANGE, GREEN, RED, PINK, SKY, BLACK
 _TIME = "Time since the first packet (s)"
 
 
@@ -101,11 +104,11 @@ def packets_panel(packets: Table, links: Sequence[str], axis: Any) -> Any:
     table["position"] = _positions(packets)
     is_resent = numpy.isin(kind, (Kind.RESENT, Kind.RESENT_BY_TIMER))
     marks = [
-        ("no data", (kind == Kind.CONTROL) & ~is_dropped, "square", 3, _GREY),
-        ("data", (kind == Kind.DATA) & ~is_dropped, "square", 2.5, _BLUE),
-        ("resent", is_resent & ~is_dropped, "triangle", 7, _GREEN),
-        ("resent needlessly", (kind == Kind.SPURIOUS) & ~is_dropped, "diamond", 8, _PINK),
-        ("dropped", is_dropped, "x", 7, _RED),
+        ("no data", (kind == Kind.CONTROL) & ~is_dropped, "square", 3, GREY),
+        ("data", (kind == Kind.DATA) & ~is_dropped, "square", 2.5, BLUE),
+        ("resent", is_resent & ~is_dropped, "triangle", 7, GREEN),
+        ("resent needlessly", (kind == Kind.SPURIOUS) & ~is_dropped, "diamond", 8, PINK),
+        ("dropped", is_dropped, "x", 7, RED),
     ]
     drawn = [
         panel.scatter(
@@ -159,14 +162,14 @@ def flight_panel(packets: Table, axis: Any) -> Any:
 
     top = numpy.nanmax(packets["in_flight_bytes"], initial=1000) / 1000
     least = numpy.nanmin(packets["credit_bytes"], initial=numpy.inf) / 1000
-    panel.multi_line(*lines("in_flight_bytes"), color=_BLUE, legend_label="in flight")
+    panel.multi_line(*lines("in_flight_bytes"), color=BLUE, legend_label="in flight")
     if least < numpy.inf:
         label = (
             "credit"
             if least < 1.5 * top
             else f"credit (never under {least:,.0f} KB: off the scale)"
         )
-        panel.multi_line(*lines("credit_bytes"), color=_ORANGE, legend_label=label)
+        panel.multi_line(*lines("credit_bytes"), color=ORANGE, legend_label=label)
     panel.y_range = models.Range1d(start=0, end=(1.6 if least < 1.5 * top else 1.1) * top)
     _place_legend(panel)
     return panel
@@ -174,7 +177,7 @@ def flight_panel(packets: Table, axis: Any) -> Any:
 
 def queue_panel(packets: Table, axis: Any) -> Any:
     panel = _panel("queue", "The time that each packet waited in queues", "ms", axis, 170)
-    for is_down, label, colour in (1, "towards the client", _BLUE), (0, "from the client", _ORANGE):
+    for is_down, label, colour in (1, "towards the client", BLUE), (0, "from the client", ORANGE):
         rows = numpy.flatnonzero(
             (packets["is_down"] == is_down) & (packets["fate"] == Fate.DELIVERED)
         )

@@ -28,6 +28,7 @@ def ratio_map(experiment: ExperimentResult) -> Drawing | None:
         ]
 
     x, y = first_of("loss_pct", "loss_down_pct"), first_of("delay_ms", "delay_down_ms")
+    y = "network" if y in experiment.implied else y
     pairs = [
         pair
         for pair in corrected_pairs(experiment, experiment.metric)
@@ -42,7 +43,10 @@ def ratio_map(experiment: ExperimentResult) -> Drawing | None:
         against = f" against {rival}" if rival != pair.newer.factors.get("client") else ""
         panels.setdefault(describe(pair.newer.factors, others) + against, []).append(pair)
     shown = dict(list(panels.items())[:_MOST_PANELS])
-    xs, ys = (sorted({pair.newer.factors[each] or 0 for pair in pairs}) for each in (x, y))
+    xs, ys = (
+        sorted({pair.newer.factors[each] or 0 for pair in pairs}, key=lambda e: (type(e) is str, e))
+        for each in (x, y)
+    )
 
     ends = [PROTOCOL_COLOURS["h3"], "white", PROTOCOL_COLOURS["h2"]]
     better = experiment.metrics[experiment.metric].better
@@ -70,7 +74,7 @@ def ratio_map(experiment: ExperimentResult) -> Drawing | None:
     for axes in grid.flat[len(shown) :]:
         axes.remove()
     bar = canvas.colorbar(
-        scale, ax=canvas.axes, label=f"{experiment.metric}, h3 / h2", extend="both"
+        scale, ax=canvas.axes, label=f"{name_of(experiment.metric)}, h3 / h2", extend="both"
     )
     bar.set_ticks([0.25, 0.5, 1, 2, 4], labels=["0.25", "0.5", "1", "2", "4"])
     bar.minorticks_off()
@@ -82,7 +86,7 @@ def ratio_map(experiment: ExperimentResult) -> Drawing | None:
         else ""
     )
     return Drawing(
-        Figure("ratio", "h3 against h2, by loss and delay", "map", "ratio"), canvas, caption
+        Figure("ratio", f"h3 against h2, by loss and {name_of(y)}", "map", "ratio"), canvas, caption
     )
 
 

@@ -68,15 +68,12 @@ def caveats(experiment: ExperimentResult) -> list[str]:
         )
     controls = [(pair.newer.texts("sender_cc"), pair.older.texts("sender_cc")) for pair in pairs]
     if mixed := sum(bool(newer and older and newer != older) for newer, older in controls):
-        found.append(
-            f"In {counted(mixed, 'pair')} the two sides use different congestion control "
-            "(sender_cc)."
-        )
+        found.append(f"In {counted(mixed, 'pair')} the two sides use different congestion control.")
     limits = [{cell.usual("limited_by") for cell in (pair.newer, pair.older)} for pair in pairs]
     if mixed := sum(len(each - {None, "unknown"}) == 2 for each in limits):
         found.append(
-            f"In {counted(mixed, 'pair')} the two sides were held back by different things "
-            "(limited_by), so the ratio compares those and not only the protocols."
+            f"In {counted(mixed, 'pair')} the two sides were held back by different things, "
+            "so the ratio compares those and not only the protocols."
         )
     if heedless := [cell for cell in experiment.measured if cell.ignores_loss and _has_loss(cell)]:
         example = describe(heedless[0].factors, experiment.columns or ["protocol"])
@@ -96,13 +93,13 @@ def caveats(experiment: ExperimentResult) -> list[str]:
             "which is this server's doing and not the protocol's; --server all tries the others."
         )
     shares = []
-    for column in ("outage_s", "restart_s"):
+    for column, words in ("outage_s", "with no link"), ("restart_s", "to restart a client"):
         summaries = (cell.summary(column) for cell in experiment.measured)
         if medians := [summary.median for summary in summaries if summary and summary.median]:
             span = " to ".join(dict.fromkeys(map(format_number, (min(medians), max(medians)))))
-            shares.append(f"{column} ({span})")
+            shares.append(f"{span} s {words}")
     if shares:
-        found.append(f"Times with a move include the harness's {' and '.join(shares)}.")
+        found.append(f"Times with a move include the lab's own {' and '.join(shares)}.")
     if "player" in experiment.description["factors"] and any(
         cell.factors.get("handover") == "break" for cell in experiment.measured
     ):

@@ -1,5 +1,6 @@
 """The difference between two cells, split as their time budgets are."""
 
+import functools
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -46,6 +47,7 @@ def _has_budget(trial: StoredTrial) -> bool:
     return math.isclose(sum(filter(None, parts)), trial.metrics.get("time_s") or 0, rel_tol=0.01)
 
 
+@functools.lru_cache(maxsize=16)  # each of a cell's trials asks
 def median_budget(cell: CellResult) -> Budget | None:
     """Of the trial at the median, or the mean of the two around it. So it adds up to the median."""
     timed = [each for each in cell.trials if each.metrics.get("time_s") is not None]

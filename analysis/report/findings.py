@@ -1,13 +1,16 @@
-"""What a report opens with: the clear differences, in sentences, corrected for their number."""
+"""The clear differences, in sentences, corrected for their number."""
 
 import math
 from collections import Counter
 
-from analysis.labels import describe, format_interval, format_number
+from analysis import plain
+from analysis.labels import describe, format_interval, format_number, unit_of
 from analysis.report.differences import MoveCost, move_costs, of_pair, only_sender, seconds
 from analysis.report.implementations import all_across, verdicts
 from analysis.results import CellResult, ExperimentResult
+from analysis.stats import outcomes
 from analysis.stats.medians import CONFIDENCE, is_assumption_free, runs_needed
+from analysis.stats.outcomes import MARGIN_PCT, Outcome
 from analysis.stats.pairs import Pair, corrected_pairs, pair_name, side
 from quiclab.trial import Status
 from quiclab.units import counted
@@ -25,13 +28,14 @@ _LIMITS = {
 }
 
 
-def findings(experiment: ExperimentResult) -> list[str]:
+def findings(experiment: ExperimentResult, margin_pct: float = MARGIN_PCT) -> list[str]:
     moves = [_move(experiment, each) for each in move_costs(experiment)[:_MOST_SENTENCES]]
     across = verdicts(experiment)
     if len(across) > _MOST_VERDICTS:
         across[_MOST_VERDICTS:] = [f"{len(across) - _MOST_VERDICTS:,} more are in the tables."]
     # Single servers' differences would only repeat what the verdicts say of all.
-    return [*across, *moves, *([] if all_across(experiment) else _comparisons(experiment))]
+    is_told = all_across(experiment) or moves
+    return [*across, *moves, *([] if is_told else _comparisons(experiment, margin_pct))]
 
 
 def _move(experiment: ExperimentResult, cost: MoveCost) -> str:
@@ -42,11 +46,11 @@ def _move(experiment: ExperimentResult, cost: MoveCost) -> str:
     return f"{text}{doubt}: {cost.parts}." if cost.parts else f"{text}{doubt}."
 
 
-def _comparisons(experiment: ExperimentResult) -> list[str]:
+def _comparisons(experiment: ExperimentResult, margin_pct: float) -> list[str]:
     pairs = [each for metric in experiment.compared for each in corrected_pairs(experiment, metric)]
     if not pairs:
         return _medians(experiment)
-    clear = [each for each in pairs if each.is_clear]
+    clear = [e for e in pairs if outcomes.of_pair(e, margin_pct) in (Outcome.BELOW, Outcome.ABOVE)]
     clear.sort(key=lambda each: -abs(math.log(each.ratio.value or 1)))
     sentences = [_sentence(experiment, pair) for pair in clear[:_MOST_SENTENCES]]
     count = counted(len(clear), "clear difference") if clear else "No clear difference"
@@ -84,7 +88,7 @@ def _ahead(experiment: ExperimentResult, pair: Pair) -> str:
 def _sentence(experiment: ExperimentResult, pair: Pair) -> str:
     assert pair.summaries and pair.ratio.interval
     over, under = (
-        ("at least " if each.median_is_bound else "") + format_number(each.median)
+        ("at least " if each.median_is_bound else "") + plain.amount(pair.metric, each.median)
         for each in pair.summaries
     )
     newer, older = (_name(experiment, cell) for cell in (pair.newer, pair.older))
@@ -93,8 +97,9 @@ def _sentence(experiment: ExperimentResult, pair: Pair) -> str:
     low, high = map(format_number, pair.ratio.interval)
     verb = "does better" if experiment.metrics[pair.metric].better else "is higher"
     text = (f"With {where}, " if where else "") + (
-        f"{_ahead(experiment, pair)} {verb}: {pair.metric} is {over} for {newer} and {under} "
-        f"for {older}, a ratio of {format_number(pair.ratio.value or 0)} ({low} to {high})."
+        f"{_ahead(experiment, pair)} {verb}: {plain.measure(experiment, pair.metric)} is {over} "
+        f"for {newer} and {under} for {older}, "
+        f"a ratio of {format_number(pair.ratio.value or 0)} ({low} to {high})."
     )
     if split := of_pair(experiment, pair, names_sender=False):
         text += f" {split}"
@@ -113,17 +118,16 @@ def _sentence(experiment: ExperimentResult, pair: Pair) -> str:
 
 def _medians(experiment: ExperimentResult) -> list[str]:
     """For experiments that compare no protocols."""
-    cells, sentences = experiment.measured, []
+    cells, sentences, unit = experiment.measured, [], unit_of(experiment.metric)
     confidence = 1 - (1 - CONFIDENCE) / max(len(cells[:_MOST_SENTENCES]), 1)
     for cell in cells[:_MOST_SENTENCES]:
         if summary := cell.summary(experiment.metric, confidence):
             where = _where(cell, experiment.columns)
             text = f"With {where}, the" if where else "The"
-            text += (
-                f" median {experiment.metric} is {'at least ' if summary.median_is_bound else ''}"
-            )
+            text += f" median of {plain.measure(experiment, experiment.metric)} is "
+            text += "at least " * summary.median_is_bound
             span = f"of {counted(summary.n, 'run')}, too few for an interval"
             if summary.interval and is_assumption_free(summary.n, confidence):
                 span = format_interval(summary.interval)
-            sentences.append(f"{text}{format_number(summary.median)} ({span}).")
+            sentences.append(f"{text}{format_number(summary.median)}{unit} ({span}).")
     return sentences

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from analysis.labels import describe, name_of, unit_of
+from analysis.plain import PROTOCOLS
 from analysis.report.differences import median_budget, parts_of
 from analysis.results import CellResult, ExperimentResult
 from analysis.stats.across import Across, Agreement, across_servers
@@ -12,7 +13,6 @@ from analysis.stats.pairs import Pair
 from quiclab.trial import Status
 
 LEAST_SLOW_DOWNS = 5  # for their median to be worth giving
-_PROTOCOLS = {"h1": "HTTP/1.1", "h2": "HTTP/2", "h3": "HTTP/3"}
 # Each trait's words, the ratio from which two values count as different, and how they are shown.
 _TRAITS: dict[str, tuple[str, float, Callable[[Any], str]]] = {
     "usual_packet_bytes": ("packets", 1.02, lambda size: f"{size} B"),
@@ -52,7 +52,7 @@ def _percent(value: float) -> str:
 
 def verdict(experiment: ExperimentResult, across: Across) -> str:
     words, count, pairs = words_for(experiment, across.typical.metric), across.count, across.pairs
-    protocol = _PROTOCOLS[across.typical.newer.factors["protocol"]]
+    protocol = PROTOCOLS[across.typical.newer.factors["protocol"]]
     subject = f"{protocol} {'itself' if across.is_of_the_protocol else 'as set up here'}"
     ends = " to ".join(
         dict.fromkeys(f"{each.ratio.value:.2f} ({_server(each)})" for each in (pairs[0], pairs[-1]))

@@ -18,15 +18,15 @@ from quiclab.trial import Status
 from quiclab.units import counted
 
 
+def budget_words(experiment: ExperimentResult) -> dict[str, str]:
+    return BUDGET if "time_s" in experiment.metrics else OF_MANY_REQUESTS
+
+
 @dataclass(frozen=True)
 class Subject:
     experiment: ExperimentResult
     cell: CellResult
     trial: StoredTrial
-
-    @property
-    def budget_words(self) -> dict[str, str]:
-        return BUDGET if "time_s" in self.experiment.metrics else OF_MANY_REQUESTS
 
     @property
     def title(self) -> str:
@@ -115,7 +115,7 @@ def _outcome(subject: Subject) -> str:
 
 def _time(subject: Subject, facts: dict[str, Any], *, is_download: bool) -> list[str]:
     spent, usual = facts["budget"], median_budget(subject.cell)
-    words = subject.budget_words
+    words = budget_words(subject.experiment)
     parts = ", ".join(
         f"{seconds(spent[column])} {words[column]}"
         for column in sorted(BUDGET, key=lambda each: -spent[each])

@@ -17,7 +17,7 @@ from analysis.report.differences import median_budget, move_costs, of_pairs, onl
 from analysis.results import CellResult, ExperimentResult
 from analysis.scores import score_v6
 from analysis.stats.medians import LEAST_RUNS, Summary
-from analysis.stats.pairs import Pair, pair_name, program_pairs, protocol_pairs, side
+from analysis.stats.pairs import Pair, pair_name, pairs_against, program_pairs, protocol_pairs, side
 from quiclab.trial import Status
 
 _UNMATCHED = "the senders also differ in"
@@ -182,6 +182,23 @@ def programs(experiment: ExperimentResult) -> Table:
     headings = ["conditions", "pair", "ratio", "95 % interval", "verdict"]
     title = f"ratios of median {metric} between programs"
     return Table(title, headings, rows, only_sender(experiment))
+
+
+def against(experiment: ExperimentResult, column: str, value: object) -> Table:
+    """With intervals that all hold together."""
+    others, rows = [each for each in experiment.columns if each != column], []
+    for pair in pairs_against(experiment, column, value):
+        name = format_value(column, pair.newer.factors.get(column))
+        rows.append(
+            [
+                *(format_value(each, pair.newer.factors.get(each)) for each in others),
+                *(name, _ratio(pair), format_interval(pair.ratio.interval)),
+                _verdict(pair, experiment, pair.metric, name),
+            ]
+        )
+    headings = [*map(name_of, [*others, column]), "ratio", "95 % interval", "verdict"]
+    baseline = f"{name_of(column)} {'unset' if value is None else format_value(column, value)}"
+    return Table(f"ratios of median {experiment.metric} against {baseline}", headings, rows)
 
 
 def across(experiment: ExperimentResult) -> Table:

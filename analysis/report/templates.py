@@ -4,13 +4,15 @@ from pathlib import Path
 
 import jinja2
 
+_PAGES = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).with_name("html")),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_PAGES.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+
 
 def page_template(name: str) -> jinja2.Template:
-    template: jinja2.Template = jinja2.Template(
-        Path(__file__).with_name(name).read_text(encoding="utf-8"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    return template
+    return _PAGES.get_template(name)

@@ -12,8 +12,9 @@ from bokeh.resources import Resources
 from analysis.explain.columns import BUDGET
 from analysis.explain.packed import Table, unpack
 from analysis.figures import packets as panels
+from analysis.figures.palette import BAND_COLOURS
 from analysis.labels import format_number
-from analysis.report.story import Subject, story
+from analysis.report.story import Subject, budget_words, story
 from analysis.report.templates import page_template
 from quiclab.engine.folder import replacing
 from quiclab.engine.store import Store
@@ -40,7 +41,7 @@ def write_trial_page(store: Store, subjects: Sequence[Subject], path: Path) -> N
 
 def _side(store: Store, subject: Subject, facts: dict[str, Any], axis: Any) -> dict[str, Any]:
     trial, lines = subject.trial.trial, story(store, subject)
-    words = subject.budget_words
+    words = budget_words(subject.experiment)
     try:
         drawn = _panels(store, trial, facts, axis)
         rows = store.attachment(trial, "record.connections")
@@ -56,7 +57,7 @@ def _side(store: Store, subject: Subject, facts: dict[str, Any], axis: Any) -> d
         "place": "",
         "every": facts.get("shown_every", 1),
         "legend": [
-            (panels.BAND_COLOURS[name], format_number(round(spent[name], 3)), words[name])
+            (BAND_COLOURS[name], format_number(round(spent[name], 3)), words[name])
             for name in BUDGET
             if spent.get(name, 0) >= 0.0005
         ],

@@ -95,6 +95,16 @@ def program_pairs(experiment: ExperimentResult) -> Iterator[tuple[str, Pair]]:
                 yield column, Pair(newer, older, experiment.metric)
 
 
+def pairs_against(experiment: ExperimentResult, column: str, value: object) -> list[Pair]:
+    """Each cell with the one that differs only in having this value."""
+    others = [each for each in experiment.columns if each != column]
+    found: dict[Pair, None] = {}
+    for group in alike(experiment.measured, others, [column], experiment.optional):
+        if base := next((each for each in group if each.factors.get(column) == value), None):
+            found |= {Pair(e, base, experiment.metric): None for e in group if e is not base}
+    return _together(list(found), len(found))
+
+
 def _counterparts(
     newer: CellResult, cells: list[CellResult], ranks: dict[CellResult, int]
 ) -> list[CellResult]:
@@ -108,8 +118,11 @@ def _counterparts(
 def corrected_pairs(experiment: ExperimentResult, metric: str) -> list[Pair]:
     """With intervals so wide that all of the experiment's hold together (Bonferroni)."""
     pairs = list(protocol_pairs(experiment, metric))
-    among = max(len(pairs) * len(experiment.compared), 1)
-    confidence = 1 - (1 - CONFIDENCE) / among
+    return _together(pairs, len(pairs) * len(experiment.compared))
+
+
+def _together(pairs: list[Pair], among: int) -> list[Pair]:
+    confidence = 1 - (1 - CONFIDENCE) / max(among, 1)
     return [dataclasses.replace(pair, confidence=confidence, among=among) for pair in pairs]
 
 

@@ -11,5 +11,13 @@ class EnvoyFront(Envoy):
     def needs_back_end(self, *, beyond_files: bool) -> bool:
         return True
 
+    def cc_lines(self, cc: str) -> str:
+        flag = "envoy.reloadable_features.FLAGS_envoy_quiche_reloadable_flag_quic_default_to_bbr"
+        first, second = (str(cc == each).lower() for each in ("bbr", "bbr2"))
+        return (
+            "layered_runtime:\n  layers:\n  - name: congestion_control\n    static_layer:\n"
+            f"      {flag}: {first}\n      {flag}_v2: {second}"
+        )
+
     def quirks(self, stack: Stack) -> tuple[str, ...]:
         return ()

@@ -33,6 +33,9 @@ class Nginx(Server):
     def stream_limit_bytes(self, stack: Stack) -> int | None:
         return None if stack.large_buffers else 65_536
 
+    def stream_buffer_lines(self, size_bytes: int) -> str:
+        return f"http3_stream_buffer_size {-(-size_bytes // 1024)}k;"
+
     def quirks(self, stack: Stack) -> tuple[str, ...]:
         return ("resends_late", "as_shipped") if stack.old_nginx else ("resends_late",)
 

@@ -14,7 +14,7 @@ from typing import IO, Any
 from quiclab.errors import BadInput, DiskFull, LabError
 
 STORE = "results.sqlite"
-_OURS = ("trials.csv", "report.html", "figures", "tables", "trials")
+_OURS = ("trials.csv", "report.html", "advice.html", "advice.json", "figures", "tables", "trials")
 _OPENED = (STORE, f"{STORE}-journal", ".lock", "figures", "tables", "trials")  # not replaced
 _DESCRIPTORS = Path("/proc/self/fd")
 _MOST_LINKS = 40

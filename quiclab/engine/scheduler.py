@@ -1,6 +1,8 @@
 """Runs what a plan still lacks, many lanes at once, and stores each trial as it ends."""
 
+import math
 import random
+import time
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
 
@@ -8,7 +10,7 @@ from quiclab.engine.admission import Capacity, estimate_s
 from quiclab.engine.attempt import now
 from quiclab.engine.pool import MAX_TRIES, Job, Pool
 from quiclab.engine.store import Store, StoredTrial
-from quiclab.errors import DiskFull, LabError
+from quiclab.errors import DiskFull, LabError, OutOfTime
 from quiclab.plan import PlannedCell
 from quiclab.trial import Options, Outcome, Status, Trial
 
@@ -45,9 +47,11 @@ class Scheduler:
         self._queue: deque[Job] = deque()
         self._later: list[Job] = []
         self._unfinished: Counter[str] = Counter()  # trials, by cell
-        self._most_lanes = 0
+        self._most_lanes, self._until = 0, math.inf
 
-    def run(self, plan: Sequence[PlannedCell]) -> None:
+    def run(self, plan: Sequence[PlannedCell], until: float = math.inf) -> None:
+        """Once the monotonic clock shows `until`, it ends its lanes and raises OutOfTime."""
+        self._until = until
         self._store_unsupported([planned for planned in plan if planned.unsupported])
         supported = [planned for planned in plan if not planned.unsupported]
         stored = 0
@@ -110,6 +114,8 @@ class Scheduler:
 
     def _drain(self) -> None:
         while self._queue or self._pool:
+            if time.monotonic() > self._until:
+                raise OutOfTime
             self._pool.admit(self._queue)
             self._most_lanes = max(self._most_lanes, len(self._pool))
             self._observer.tick(len(self._pool))

@@ -40,7 +40,9 @@ METRICS = [
         for number in range(1, MAX_FLOWS + 1)
         for metric in (
             Metric.amount(f"flow{number}_goodput_mbit", f"Flow {number}'s goodput (Mbit/s)"),
-            Metric.amount(f"flow{number}_share_pct", f"Flow {number}'s share (%)", 100),
+            Metric.amount(
+                f"flow{number}_share_pct", f"Flow {number}'s share of the traffic (%)", 100
+            ),
         )
     ),
 ]

@@ -1,0 +1,172 @@
+"""advice.html: one printed page, for someone who has not heard of QUIC."""
+
+import json
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from analysis import plain
+from analysis.report.answer.parts import Chart, Row, logarithm
+from analysis.report.templates import page_template
+from quiclab import units
+from quiclab.engine.folder import replacing
+
+Data = Mapping[str, Any]
+
+_HEADLINES = {
+    "switch": "Switch HTTP/3 on",
+    "stay": "Stay with HTTP/2 for now",
+    "no_difference": "HTTP/3 makes no practical difference here",
+    "unclear": "It is not clear whether HTTP/3 would help",
+}
+_TASKS = {
+    "page": "loading the page",
+    "download": "a download of {}",
+    "upload": "an upload of {}",
+    "api": "a slow API call (one in twenty)",
+}
+_WAITS = {
+    "handshake_s": "setting up and waiting for first answers",
+    "link_s": "filling the line",
+    "wasted_s": "sending data twice",
+    "slow_start_s": "getting up to speed",
+    "congestion_s": "holding back after lost packets",
+    "flow_control_s": "waiting because a buffer was too small",
+    "recovery_s": "waiting to resend lost packets",
+    "path_s": "without a network",
+    "program_s": "waiting for a program",
+}
+_KINDS = {"faster": "better", "slower": "worse", "same": "same", "unclear": "unclear"}
+
+
+def write_advice(folder: Path, advice: Data) -> None:
+    remedies = advice["remedies"]
+    page = page_template("advice.html.j2").render(
+        advice=advice,
+        headline=headline(advice),
+        sentences=sentences(advice),
+        charts=[_chart(each, advice["margin_pct"]) for each in advice["tasks"]],
+        reasons=list(_reasons(advice)),
+        helped=[
+            (remedy_sentence(advice, e), e["lines"]) for e in remedies if e["status"] == "helped"
+        ],
+        others=[remedy_sentence(advice, each) for each in remedies if each["status"] != "helped"],
+    )
+    for name, text in ("advice.json", json.dumps(advice, indent=2) + "\n"), ("advice.html", page):
+        with replacing(folder / name) as draft:
+            draft.write_text(text, encoding="utf-8")
+
+
+def headline(advice: Data) -> str:
+    return _HEADLINES[advice["verdict"]]
+
+
+def _task(task: Data) -> str:
+    return _TASKS[task["task"]].format(units.format_size(task["size_bytes"] or 0))
+
+
+def _who(name: str) -> str:
+    return plain.setting("network", name)
+
+
+def _percent(ratio: float) -> str:
+    if ratio >= 2:
+        return f"{ratio:.1f} times as slow"
+    return f"{plain.percent(ratio - 1)} % {'slower' if ratio > 1 else 'faster'}"
+
+
+def _with_range(change: Data) -> str:
+    if change["low"] is None or change["high"] is None:
+        return f"{_percent(change['ratio'])} (from too few runs to be sure)"
+    ends = f"{_percent(change['low'])} and {_percent(change['high'])}"
+    return f"{_percent(change['ratio'])} (between {ends})"
+
+
+def sentences(advice: Data) -> list[str]:
+    main, found = advice["tasks"][0], []
+    if advice["ground"] == "blocked":
+        found.append("All of this audience's networks block HTTP/3, so nobody would get it.")
+    elif advice["ground"] == "unused":
+        found.append("No request went over HTTP/3, so a gain can't be its doing.")
+    elif advice["ground"] == "mixed":
+        found.append("Something gets clearly slower, though the typical visit does not.")
+    for name, who in (
+        ("median", "the typical visitor"),
+        ("p75", "a slow visit (slower than three in four)"),
+    ):
+        if (change := main[name])["ratio"] is not None:
+            before, after = (plain.amount(main["metric"], change[e]) for e in ("before", "after"))
+            what = (
+                f"{_task(main)} takes {before} today and"
+                if name == "median"
+                else f"it is {before} and"
+            )
+            found.append(f"For {who}, {what} {after} with HTTP/3: {_with_range(change)}.")
+    if advice["verdict"] == "unclear" and advice["budget_ran_out"]:
+        found.append(
+            "The time ran out before this was settled; the same command goes on from here."
+        )
+    for task in (each for each in advice["tasks"] if each["failed"]):
+        runs = units.counted(task["failed"], "run")
+        found.append(f"{runs} of {_task(task)} failed, as in: {task['failure'][:150]}.")
+    return found
+
+
+def _chart(task: Data, margin_pct: float) -> Chart:
+    def row(label: str, change: Data) -> Row:
+        text = "not measured" if change["ratio"] is None else _percent(change["ratio"])
+        if change["outcome"] == "same":
+            text = "no practical difference"
+        elif change["outcome"] == "unclear" and change["ratio"]:
+            text = f"unclear: {text}?"
+        ends = None if None in (change["low"], change["high"]) else (change["low"], change["high"])
+        return Row(label, text, _KINDS[change["outcome"]], change["ratio"], ends)
+
+    rows = [
+        row("Everyone: a typical visit", task["median"]),
+        row("Everyone: a slow visit", task["p75"]),
+    ]
+    if task["segments"][1:]:
+        rows += [
+            row(f"{_who(e['name'])} ({e['share_pct']:g} % of visitors)", e)
+            for e in task["segments"]
+        ]
+    title = f"{_task(task)}, with HTTP/3 on"
+    return Chart(title, rows, 1, ("faster", "slower"), margin_pct / 100, logarithm)
+
+
+def _reasons(advice: Data) -> Iterator[str]:
+    for task in advice["tasks"]:
+        for each in (e for e in task["segments"] if e["outcome"] in ("faster", "slower")):
+            text = f"Visitors on {_who(each['name'])} {'gain' if each['ratio'] < 1 else 'lose'}"
+            text += f" in {_task(task)}" * (len(advice["tasks"]) > 1)
+            if cause := each["cause"]:
+                amount = plain.amount("time_s", abs(cause["change_s"]))
+                way = "more" if cause["change_s"] > 0 else "less"
+                yield f"{text}: their connections spend {amount} {way} {_WAITS[cause['column']]}."
+            else:
+                yield f"{text}; their packets show no single cause."
+    main = advice["tasks"][0]
+    if main["task"] == "page" and main["median"]["ratio"] and main["blocked_pct"] < 100:
+        yield (
+            f"{main['h3_requests_pct']:.0f} % of the page's requests went over HTTP/3. A browser "
+            "starts with HTTP/2, and changes once the server has offered the newer one."
+        )
+    if 0 < main["blocked_pct"] < 100:
+        yield f"{main['blocked_pct']:g} % of visitors stay on HTTP/2, as HTTP/3 is blocked there."
+
+
+def remedy_sentence(advice: Data, remedy: Data) -> str:
+    if remedy["status"] != "helped":
+        ending = "did not help" if remedy["status"] == "no_help" else "is not settled"
+        return f"{remedy['title']} {ending}."
+    task = next(each for each in advice["tasks"] if each["task"] == remedy["task"])
+    text = (
+        f"{remedy['title']}: on {_who(remedy['segment'])}, {_task(task)} was {_with_range(remedy)}"
+    )
+    today = remedy["against_today"]
+    if today["ratio"] in (None, remedy["ratio"]):
+        return f"{text} than today."
+    return (
+        f"{text} than HTTP/3 as {advice['server']} comes, and against today {_with_range(today)}."
+    )

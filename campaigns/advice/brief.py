@@ -1,0 +1,226 @@
+"""What advice is asked for, from flags and a TOML file. docs/advice.md describes both."""
+
+import dataclasses
+import math
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from analysis.stats.outcomes import MARGIN_PCT
+from campaigns.settings import PER_RUN, Setting
+from campaigns.toml_file import Table
+from hosts.content.sites import library
+from hosts.content.sites.sources import is_url
+from hosts.servers import SERVERS
+from quiclab import units
+from quiclab.errors import BadInput
+from quiclab.experiment import Factor, parse_flag
+from testbed import factors
+from testbed.network import links
+from testbed.workloads import requests
+
+MOST_SEGMENTS = 12
+AUDIENCE = "4g:60,cable:25,3g:15"
+_LEAST_BUDGET_S = 20
+_LINK = {each.name: each for each in links.FACTORS}
+_API = ("per-second", "duration", "size", "request-size", "connection")
+_TASKS = {
+    "api": {each.name: each for each in requests.FACTORS if each.name in _API},
+    "download": {"size": factors.SIZE},
+    "upload": {"size": factors.SIZE},
+}
+
+
+@dataclass(frozen=True)
+class Segment:
+    name: str
+    share: float  # in a brief they add up to 1
+    link: Mapping[str, str]
+    blocked: float | None = None  # its own share with blocked UDP
+
+
+@dataclass(frozen=True)
+class Brief:
+    site: str | None
+    server: str
+    segments: list[Segment]
+    returning: float
+    blocked: float
+    other_servers: list[str]
+    budget_s: float
+    margin_pct: float
+    tasks: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # beside the page
+    run: Mapping[str, str] = field(default_factory=dict)  # the settings that any run has
+
+
+def _weight(text: str) -> float:
+    try:
+        if 0 < (weight := float(text.strip().removesuffix("%"))) < math.inf:
+            return weight
+    except ValueError:
+        pass
+    raise ValueError(f"a share is a number above 0, and not '{text.strip()}'")
+
+
+def _audience(text: str) -> list[Segment]:
+    found = []
+    for part in text.split(","):
+        name, colon, share = part.replace("=", ":").partition(":")
+        if not colon and "," in text:
+            raise ValueError(f"write each network with its share, as in {AUDIENCE}")
+        network = links.profile_name(name)
+        found.append(Segment(network, _weight(share) if colon else 1, {"network": network}))
+    return found
+
+
+def _budget(text: str) -> float:
+    if (budget_s := units.duration_s(re.sub(r"(?i)m\s*$", "min", text))) < _LEAST_BUDGET_S:
+        raise ValueError(f"a budget is at least {_LEAST_BUDGET_S}s")
+    return budget_s
+
+
+def _share(text: str) -> float:
+    if 0 < (share := units.percent(text)) < 1 and "%" not in text:
+        raise ValueError(f"write {share:g}% or {100 * share:g}%, whichever you mean")
+    return share / 100
+
+
+def _margin(text: str) -> float:
+    if (margin_pct := _share(text) * 100) >= 50:
+        raise ValueError("a margin is below 50 %")
+    return margin_pct
+
+
+def _server(text: str) -> str:
+    return units.choice([name for name, each in SERVERS.items() if each.replays_sites])(text)
+
+
+SETTINGS = {
+    "site": Setting(
+        lambda text: text.strip() if is_url(text.strip()) else library.parse(text),
+        "SITE",
+        "built in, imported, or a folder, HAR, WARC, WACZ or URL (shop)",
+    ),
+    "audience": Setting(_audience, AUDIENCE, "named networks, and their shares"),
+    "server": Setting(_server, "nginx", "the one that you run: nginx, caddy, haproxy or envoy"),
+    "other-servers": Setting(
+        lambda text: [_server(each) for each in text.split(",")], "caddy", "to consider as well"
+    ),
+    "returning": Setting(_share, "0%", "the share of visitors who have been here before"),
+    "blocked-udp": Setting(_share, "0%", "the share whose network blocks UDP"),
+    "download": Setting(units.size_bytes, "SIZE", "visitors download a file of this size"),
+    "upload": Setting(units.size_bytes, "SIZE", "visitors upload one"),
+    "budget": Setting(_budget, "20m", "the time that this may take, without installing"),
+    "margin": Setting(_margin, "2%", "a smaller difference makes none"),
+    **{name: PER_RUN[name] for name in ("out", "jobs", "seed", "timeout")},
+}
+
+
+def read(path: Path | None, flags: Mapping[str, str]) -> Brief:
+    """Flags win over the file."""
+    table = Table.read(path) if path else Table(Path(), {}, [])
+    table.require_known([*SETTINGS, "segment", "api"])
+    tasks = {
+        name: _texts(_inner(table, name, raw), known)
+        for name, known in _TASKS.items()
+        if name == "api" or isinstance(table.values.get(name), dict | list)
+        for raw in _only(table, name)
+    }
+    texts = {
+        name: _beside(table, name, units.as_text(value))
+        for name, value in table.values.items()
+        if name in SETTINGS and name not in tasks
+    } | dict(flags)
+
+    def at(name: str) -> AbstractContextManager[None]:
+        return nullcontext() if name in flags else table.at(name)
+
+    given = {}
+    for name, text in texts.items():
+        with at(name):
+            given[name] = parse_flag(name, text, SETTINGS[name].parse)
+    tasks |= {name: {"size": texts[name]} for name in ("download", "upload") if name in texts}
+    own = [] if "audience" in flags else list(_segments(table))
+    server = given.get("server", "nginx")
+    return Brief(
+        site=given.get("site", None if tasks else "shop"),
+        server=server,
+        segments=_normalised([*given.get("audience", ()), *own] or _audience(AUDIENCE)),
+        returning=given.get("returning", 0),
+        blocked=given.get("blocked-udp", 0),
+        other_servers=[each for each in given.get("other-servers", ()) if each != server],
+        budget_s=given.get("budget", 1200),
+        margin_pct=given.get("margin", MARGIN_PCT),
+        tasks=tasks,
+        run={name: text for name, text in texts.items() if name in PER_RUN},
+    )
+
+
+def _only(table: Table, name: str) -> list[dict[str, Any]]:
+    found = [{}] if table.values.get(name) == {} else table.tables(name)
+    with table.at(name):
+        if found[1:]:
+            raise BadInput(f"a file takes one [{name}] table")
+    return found
+
+
+def _inner(table: Table, name: str, raw: Mapping[str, Any], number: int = 0) -> Table:
+    header = re.compile(rf"\s*\[+\s*{name}\s*\]", re.IGNORECASE)
+    starts = [at for at, (_, line) in enumerate(table.lines) if header.match(line)]
+    return Table.of(table.path, raw, table.lines[starts[number] if starts[number:] else 0 :])
+
+
+def _beside(table: Table, name: str, text: str) -> str:
+    """A path may be from the file's own folder."""
+    is_path = name == "site" or name.startswith("trace-")
+    found = is_path and text.strip() and os.path.exists(table.path.parent / text)  # noqa: PTH110
+    return str(table.path.parent / text) if found else text
+
+
+def _texts(table: Table, known: Mapping[str, Factor]) -> dict[str, str]:
+    table.require_known(known)
+    texts = {name: _beside(table, name, units.as_text(e)) for name, e in table.values.items()}
+    for name, text in texts.items():
+        with table.at(name):
+            if known[name].values(text)[1:]:
+                raise BadInput(f"{name} {text}: give one value here")
+    return texts
+
+
+def _segments(table: Table) -> Iterator[Segment]:
+    for number, raw in enumerate(table.tables("segment")):
+        own = _inner(table, "segment", raw, number)
+        own.require_known([*_LINK, "name", "share", "blocked-udp"])
+
+        def take(name: str, parse: Callable[[str], Any], own: Table = own) -> Any:
+            with own.at(name):
+                value = own.values.pop(name, None)
+                return None if value is None else parse_flag(name, units.as_text(value), parse)
+
+        name, share, blocked = (
+            take("name", str),
+            take("share", _weight),
+            take("blocked-udp", _share),
+        )
+        with own.at("segment"):
+            if share is None:
+                raise BadInput("each [[segment]] needs its share, as in share = 20")
+        link = _texts(own, _LINK)
+        words = ", ".join(
+            text if key == "network" else f"{key} {text}" for key, text in link.items()
+        )
+        yield Segment(name or words or f"segment {number + 1}", share, link, blocked)
+
+
+def _normalised(segments: list[Segment]) -> list[Segment]:
+    names = [each.name for each in segments]
+    if len(names) > MOST_SEGMENTS:
+        raise BadInput(f"the audience has {len(names)} segments, and the limit is {MOST_SEGMENTS}")
+    if twice := next((each for each in names if names.count(each) > 1), None):
+        raise BadInput(f"the audience has {twice} twice; join them, or give each a name of its own")
+    whole = sum(each.share for each in segments)
+    return [dataclasses.replace(each, share=each.share / whole) for each in segments]

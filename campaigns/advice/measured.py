@@ -1,0 +1,56 @@
+"""What an advice folder holds so far."""
+
+import statistics
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from analysis.explain.columns import BUDGET
+from quiclab.engine.folder import STORE
+from quiclab.engine.store import Store, StoredTrial
+from quiclab.plan import PlannedCell
+from quiclab.trial import Status
+
+FRESH_RUN = 1001  # from here on, runs only confirm a remedy
+_MOST_READ = 10
+
+
+class Measured:
+    def __init__(self, folder: Path, cells: Iterable[PlannedCell], *, fresh: bool = False) -> None:
+        self._folder, self._cells = folder, {each.id: each for each in cells}
+        self.trials: dict[str, list[StoredTrial]] = {each: [] for each in self._cells}
+        if (folder / STORE).exists():
+            with Store(folder) as store:
+                for cell, kept in self.trials.items():
+                    kept += [e for e in store.trials(cell) if (e.run >= FRESH_RUN) == fresh]
+        self.runs = {cell: len(trials) for cell, trials in self.trials.items()}
+        self.times = {cell: self._times(cell) for cell in self.trials}
+
+    def _times(self, cell: str) -> list[float]:
+        """A time-out counts at its limit."""
+        metric = self._cells[cell].experiment.metrics[0].column
+        timed = (each for each in self.trials[cell] if each.status is Status.OK or each.timed_out)
+        return [each.metrics[metric] for each in timed if each.metrics.get(metric)]
+
+    def median(self, cell: str, metric: str) -> float | None:
+        values = [e.metrics[metric] for e in self.trials[cell] if e.metrics.get(metric) is not None]
+        return statistics.median(values) if values else None
+
+    def failures(self, cell: str) -> list[StoredTrial]:
+        return [each for each in self.trials[cell] if each.status is Status.FAILED]
+
+    def waits(self, cell: str, transport: str | None = None) -> dict[str, float]:
+        """The time budget in the median, over its connections by their packets."""
+        trials = [each for each in self.trials[cell] if each.status is not Status.INVALID]
+        if not trials:
+            return {}
+        with Store(self._folder) as store:
+            rows = (store.attachment(e.trial, "record.connections") for e in trials[:_MOST_READ])
+            spent = list(filter(None, (_weighted(each, transport) for each in rows)))
+        return {e: statistics.median(each[e] for each in spent) for e in BUDGET} if spent else {}
+
+
+def _weighted(rows: list[dict[str, Any]], transport: str | None) -> dict[str, float]:
+    rows = [e for e in rows if transport in (None, e["transport"]) and e.get("link_s") is not None]
+    packets = sum(each["packets"] for each in rows)
+    return {e: sum(r[e] * r["packets"] for r in rows) / packets for e in BUDGET} if packets else {}
