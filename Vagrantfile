@@ -3,18 +3,12 @@
 cpus = Integer(ENV.fetch("QUICLAB_CPUS", "2"))
 memory_mb = Integer(ENV.fetch("QUICLAB_MEMORY_MB", "4096"))
 
-# setup.sh runs in place, because it reads the checkout around it. Git keeps line ends as they
-# are (.gitattributes), but a Windows editor or unzipper may not have.
-provisioning = <<~'SHELL'
-  set -e
-  cd /vagrant
-  grep -lr "$(printf '\r')" setup.sh quiclab/components cli/completion.bash --exclude='*.pyc' |
-    xargs -r sed -i 's/\r$//'
-  bash setup.sh all
-SHELL
+# A Windows editor or unzipper may have changed the script's line ends.
+provisioning = File.read(File.join(__dir__, "vm", "provision.sh")).delete("\r")
 
 Vagrant.configure("2") do |config|
-  config.vm.box = "debian/bookworm64"
+  config.vm.box = ENV.fetch("QUICLAB_BOX", "debian/bookworm64")
+  config.vm.box_url = ENV["QUICLAB_BOX_URL"] if ENV["QUICLAB_BOX_URL"]
   config.vm.hostname = "quiclab"
 
   config.vm.provider "virtualbox" do |machine, override|
@@ -29,6 +23,6 @@ Vagrant.configure("2") do |config|
     override.vm.synced_folder ".", "/vagrant", type: "nfs", nfs_version: 4, nfs_udp: false
   end
 
-  config.vm.provision "shell", inline: provisioning.delete("\r")
+  config.vm.provision "shell", inline: provisioning
   config.ssh.extra_args = ["-t", "cd /vagrant; exec bash --login"] if ARGV == ["ssh"]
 end

@@ -6,6 +6,7 @@ ROOT=$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")
 RECIPES=$ROOT/quiclab/components
 PREFIX=${QUICLAB_HOME:-/opt/quiclab}
 DEFAULT=(python network emulator ryu nginx)
+EXERCISES=("${DEFAULT[@]}" curl envoy haproxy)
 COMMAND=${QUICLAB_BIN:-/usr/local/bin}/quiclab
 COMPLETION=${COMMAND%/*/*}/share/bash-completion/completions/quiclab
 PATH=$PATH:/usr/sbin:/sbin
@@ -14,6 +15,7 @@ usage() {
     cat <<END
 usage: sudo ./setup.sh               what the migration demo needs: ${DEFAULT[*]}
        sudo ./setup.sh COMPONENT...  these components
+       sudo ./setup.sh exercises     what the demo and docs/exercises.md need
        sudo ./setup.sh all           every program that an experiment can use
        sudo ./setup.sh test [ARG...] install everything and run the checks (ARGs go to pytest)
        sudo ./setup.sh --uninstall   remove all that set-up has added; results and sites stay
@@ -158,6 +160,7 @@ case ${1:-} in
 -h | --help) usage ;;
 paths) for name in $(components); do printf '%s\t%s\n' "$name" "$(folder "$name")"; done ;;
 "") install_components "${DEFAULT[@]}" ;;
+exercises) install_components "${EXERCISES[@]}" ;;
 all)
     mapfile -t names < <(components | grep -vxE 'checks|guest|kernel')
     install_components "${names[@]}"

@@ -7,7 +7,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from analysis.report import advice as page
+from analysis.report.answer import advice as page
 from analysis.results import load
 from campaigns import settings
 from campaigns.advice import brief as briefs

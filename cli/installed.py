@@ -40,3 +40,13 @@ def main() -> None:
         cli.main.main()
     else:
         sys.exit(exit_status(_hand_over))
+
+
+def read() -> None:
+    """The command of quiclab-reader, which lacks the lab and most libraries."""
+    try:
+        cli.main.main()
+    except ModuleNotFoundError as error:
+        way_out = "install quiclab-reader[report] for reports, or quiclab itself for everything"
+        print(f"quiclab: this needs {error.name}; {way_out}", file=sys.stderr)
+        sys.exit(2)

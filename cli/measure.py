@@ -8,15 +8,18 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NoReturn
 
+from campaigns import rerun as repeating
 from campaigns import settings, sweep_file
 from campaigns.campaign import Campaign
 from campaigns.catalogue import find
 from cli import display
+from cli.analyse import tell_of_trial
 from cli.flags import Parser
 from cli.progress import progress
 from experiments import NAMES
 from quiclab import components
 from quiclab.engine.folder import STORE
+from quiclab.engine.store import Store
 from quiclab.errors import BadInput, LabError
 from quiclab.experiment import Experiment
 
@@ -97,3 +100,26 @@ def fill(campaign: Campaign, parsed: argparse.Namespace, words: list[str]) -> No
             sudo = "sudo " * (os.geteuid() == 0 or not campaign.options.is_virtual)
             print(f"\n{kept} To continue: {sudo}{command}", file=sys.stderr)
         raise
+
+
+def rerun(arguments: Sequence[str]) -> int:
+    parser = Parser("rerun", "Repeats one trial with its seed, and keeps its packets.")
+    parser.add_argument("folder", type=Path, metavar="DIR")
+    parser.add_argument("trial", metavar="TRIAL")
+    parser.add_no_setup()
+    parser.add_settings(
+        {name: settings.PER_RUN[name] for name in ("out", "timeout", "link", "program")}
+    )
+    parsed, texts = parser.read(arguments)
+    if "out" not in texts:
+        raise BadInput("name a new folder for it with --out DIR")
+    with Store(parsed.folder) as store:
+        before = store.settings()
+    campaign = repeating.campaign_of(parsed.folder, parsed.trial, texts)
+    fill(campaign, parsed, ["rerun", *arguments])
+    with Store(campaign.out) as store:
+        repeating.warn_of_changes(before, store.settings())
+    tell_of_trial(campaign.out, parsed.trial)
+    if (capture := campaign.out / "trials" / parsed.trial / "packets.pcapng").exists():
+        print(f"Capture: {capture}")
+    return 0

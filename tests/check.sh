@@ -17,7 +17,7 @@ step ruff check .
 step ruff format --check .
 step mypy --cache-dir "$cache"
 step lint-imports --no-cache
-step shellcheck setup.sh .ci/run tests/check.sh tests/guest/init \
+step shellcheck setup.sh .ci/run tests/check.sh tests/guest/init vm/*.sh \
     cli/completion.bash hosts/interop/*.sh quiclab/components/{,*/}*.sh quiclab/components/lock
 step cppcheck --quiet --error-exitcode=1 --enable=warning,style,performance,portability \
     topologies/link/emulator hosts/load

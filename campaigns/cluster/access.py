@@ -4,6 +4,7 @@ import datetime
 import ipaddress
 import os
 import re
+import socket
 import ssl
 from dataclasses import dataclass
 from pathlib import Path
@@ -54,6 +55,12 @@ class Access:
     def own_host(self) -> str | None:
         """Where a worker listens. None leaves that to its route towards the scheduler."""
         return "127.0.0.1" if _is_loopback(self.host) else None
+
+    @property
+    def scheduler_host(self) -> str:
+        """Where it listens. On Debian a machine's own name is 127.0.1.1, which no other reaches."""
+        is_hidden = not _is_loopback(self.host) and _is_loopback(socket.gethostbyname(self.host))
+        return "0.0.0.0" if is_hidden else self.host
 
     @property
     def url(self) -> str:

@@ -97,7 +97,7 @@ def serve_scheduler(access: Access) -> None:
     from distributed import Scheduler
 
     async def serve() -> None:
-        place = {"host": access.host, "port": access.port, "protocol": access.protocol}
+        place = {"host": access.scheduler_host, "port": access.port, "protocol": access.protocol}
         async with Scheduler(
             **place, security=access.security, dashboard_address=_NO_DASHBOARD
         ) as node:

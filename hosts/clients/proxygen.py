@@ -10,11 +10,14 @@ class Proxygen(Client):
 
     program = Program("proxygen", None, "hq", version_flags=None)
     protocols = ("h3",)
+    multiplexes = ()  # on its standard output, several bodies would be mixed
 
     def command(self, binary: Path, fetch: Fetch) -> Command:
+        ((path, output),) = fetch.outputs.items()
         argv: list[Word] = [binary, "--mode=client", f"--host={fetch.host}", "--port=443"]
-        argv += ["--protocol=h3", f"--path={','.join(fetch.outputs)}"]
-        argv += [f"--outdir={fetch.download_folder()}", "--log_response=false"]
+        argv += ["--protocol=h3", f"--path={path}"]
+        # With --outdir it takes another name wherever one exists, and so would miss our pipe.
+        argv += ["--log_response=true", "--log_response_headers=false"]
         argv += [f"--{limit}_timeout={fetch.idle_timeout_ms}" for limit in ("connect", "txn")]
         argv += [f"--{level}_flow_control={fetch.window_bytes}" for level in ("conn", "stream")]
-        return Command(argv)
+        return Command(argv, output=output)

@@ -22,12 +22,12 @@ from hosts.bodies import Incoming
 
 
 class FileProtocol(QuicConnectionProtocol):
-    def __init__(self, arguments: argparse.Namespace, quic: Any, **kwargs: Any) -> None:
+    def __init__(self, root: Path, quic: Any, bodies: Path | None = None, **kwargs: Any) -> None:
         super().__init__(quic, **kwargs)
-        self.arguments = arguments
+        self.root, self.bodies = root, bodies
         self.quic = quic
         self.http: H3Connection | None = None
-        self.requests: dict[int, Incoming] = {}
+        self.requests: dict[int, tuple[HeadersReceived, Incoming]] = {}
 
     def quic_event_received(self, event: QuicEvent) -> None:
         if isinstance(event, ProtocolNegotiated):
@@ -36,23 +36,27 @@ class FileProtocol(QuicConnectionProtocol):
             return
         for message in self.http.handle_event(event):
             if isinstance(message, HeadersReceived) and b":path" in dict(message.headers):
-                target = dict(message.headers)[b":path"].decode(errors="replace")
-                request = Incoming(target, self.arguments.root, self.arguments.bodies)
-                self.requests[message.stream_id] = request
+                self.requests[message.stream_id] = message, self._incoming(message)
             elif isinstance(message, DataReceived) and message.stream_id in self.requests:
-                self.requests[message.stream_id].add(message.data)
+                self.requests[message.stream_id][1].add(message.data)
             else:
                 continue
             if message.stream_ended:
-                self.respond(self.http, message.stream_id)
+                self.respond(self.http, *self.requests.pop(message.stream_id))
 
-    def respond(self, http: H3Connection, stream: int) -> None:
-        request = self.requests.pop(stream)
-        status, headers, body = request.answer()
+    def _incoming(self, request: HeadersReceived) -> Incoming:
+        target = dict(request.headers)[b":path"].decode(errors="replace")
+        return Incoming(target, self.root, self.bodies)
+
+    def respond(
+        self, http: H3Connection, request: HeadersReceived, incoming: Incoming | None = None
+    ) -> None:
+        stream, incoming = request.stream_id, incoming or self._incoming(request)
+        status, headers, body = incoming.answer()
         fields = {":status": status, **headers}.items()
         http.send_headers(stream, [(name.encode(), b"%d" % value) for name, value in fields])
         http.send_data(stream, body, end_stream=True)
-        entry = {"path": request.target, "protocol": "HTTP/3", "status": status}
+        entry = {"path": incoming.target, "protocol": "HTTP/3", "status": status}
         with Path("access.log").open("a") as log:
             print(json.dumps(entry), file=log)
 
@@ -74,7 +78,7 @@ async def run(arguments: argparse.Namespace) -> None:
 
     def create_protocol(quic: Any, **keywords: Any) -> FileProtocol:
         logs.lighten(quic)
-        return FileProtocol(arguments, quic, **keywords)
+        return FileProtocol(arguments.root, quic, arguments.bodies, **keywords)
 
     server = await serve(
         "::" if arguments.ipv6 else "0.0.0.0",

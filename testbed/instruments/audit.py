@@ -134,6 +134,10 @@ class Audit:
             name: {key: _less(value, self._links_before[name][key]) for key, value in now.items()}
             for name, now in self._link_counters().items()
         }
+        has_cpu_time = not self._trial.options.is_virtual  # without it, no timer can be late
+        for link in self._network.mininet.links if has_cpu_time else ():
+            for way, count in link.uncounted_late_frames(self._first_packet_at).items():
+                links[_name(link, way)]["late"] = count
         self._trial.note(links=links)
         if self._opened is None or self._closed is None:
             return  # no packet was sent, so there was nothing to disturb
@@ -157,7 +161,6 @@ class Audit:
         late = [link["late"] for link in links.values()]
         stray = self._stray_drops() - self._stray_before
         stray.update({name: link["stray"] for name, link in links.items()})
-        has_cpu_time = not self._trial.options.is_virtual
         audit: dict[str, Any] = {
             "span_s": round(span_s, 6),
             "unwatched_s": round(self._unwatched_s, 6),
@@ -187,7 +190,7 @@ class Audit:
 
     def _link_counters(self) -> dict[str, dict[str, Any]]:
         return {
-            f"{link.intf1.node}-{link.intf2.node} {way}": asdict(counters)
+            _name(link, way): asdict(counters)
             for link in self._network.mininet.links
             for way, counters in link.counters().items()
         }
@@ -209,6 +212,10 @@ class Audit:
                 counters = read_net(network, "snmp6").partition("Udp6RcvbufErrors")[2]
                 drops[f"{host}'s UDP sockets"] += int(counters.split()[0])
         return drops
+
+
+def _name(link: Any, way: str) -> str:
+    return f"{link.intf1.node}-{link.intf2.node} {way}"
 
 
 def _less(now: int | None, before: int | None) -> int | None:

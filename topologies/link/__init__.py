@@ -47,3 +47,9 @@ class ShapedLink(TCLink):  # type: ignore[misc]
         if self.backend is None:
             return {}
         return dict(zip(("up", "down"), self.backend.counters(), strict=True))
+
+    def uncounted_late_frames(self, since_s: float) -> dict[str, int]:
+        """Where `counters` lacks them."""
+        if not isinstance(self.backend, Netem):
+            return {}
+        return dict(zip(("up", "down"), self.backend.late_frames(since_s), strict=True))

@@ -19,7 +19,7 @@ from quiclab.record import Fate
 from quiclab.units import FRAME_BYTES
 from topologies.link.qdiscs import Qdisc, Qdiscs
 from topologies.link.shape import Counters, Direction, End, Shape
-from topologies.link.taps import Tap, follow
+from topologies.link.taps import Copy, Tap, follow, late_frames
 from topologies.link.veth import connect
 from topologies.nodes import ip, tc
 
@@ -58,15 +58,21 @@ class Netem:
         up, down = (_counters(qdiscs, [self._indexes[e] for e in each]) for each in self._stages)
         return up, down
 
-    def record(self) -> tuple[bytes, bool]:
-        """The entries of its packet record, and whether later frames are missing. Call it once."""
+    def _copies(self) -> list[tuple[list[list[Copy]], Direction]]:
+        """Up and down, from each direction's entrance to its exit."""
         (first_up, first_down), *rest = (tap.read() for tap in self._taps)
         ups, downs = [first_up, *(each[1] for each in rest)], [first_down, *(e[0] for e in rest)]
+        return [(ups, self._shape.up), (downs[::-1], self._shape.down)]
+
+    def late_frames(self, since_s: float) -> list[int]:
+        """Up and down. netem has no such counter, and this takes too long to ask in mid-trial."""
+        return [late_frames(e[-2], e[-1], way, since_s * 1e9) for e, way in self._copies()]
+
+    def record(self) -> tuple[bytes, bool]:
+        """The entries of its packet record, and whether later frames are missing. Call it once."""
+        ways = self._copies()
         until_ns, entries = min(tap.full_at_ns for tap in self._taps), []
-        for copies, way, is_down in (
-            (ups, self._shape.up, False),
-            (downs[::-1], self._shape.down, True),
-        ):
+        for is_down, (copies, way) in zip((False, True), ways, strict=True):
             queue = Fate.QUEUE if way.aqm == "droptail" else Fate.AQM
             lacks = [Fate.STRAY, *[Fate.LOSS][: len(copies) - 3], queue, Fate.LINK_DOWN]
             entries += follow(list(zip(copies, lacks, strict=True)), way, is_down, until_ns)

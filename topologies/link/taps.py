@@ -19,6 +19,7 @@ _ETH_P_ALL = 0x0003
 _SO_RCVBUFFORCE, _SO_TIMESTAMPNS = 33, 35
 _SOL_PACKET, _PACKET_STATISTICS = 263, 6
 _KERNEL_BYTES = 2304  # that a waiting copy of a full frame counts for
+_LATE_NS = 1_000_000
 _IPV6 = b"\x86\xdd"
 
 
@@ -36,12 +37,12 @@ class Tap:
             socket.SOL_SOCKET, _SO_RCVBUFFORCE, MOST_FRAMES * _KERNEL_BYTES // 2
         )
         self._socket.bind((interface, _ETH_P_ALL))
+        self._copies: tuple[list[Copy], list[Copy]] = [], []
         self.full_at_ns = math.inf  # from when it has missed frames
 
     def read(self) -> tuple[list[Copy], list[Copy]]:
-        """What the interface has received, and what it has sent."""
-        copies: tuple[list[Copy], list[Copy]] = [], []
-        offset_ns, at_ns = time.time_ns() - time.monotonic_ns(), 0
+        """What the interface has received, and what it has sent, so far."""
+        copies, offset_ns, at_ns = self._copies, time.time_ns() - time.monotonic_ns(), 0
         with suppress(BlockingIOError):
             while True:
                 frame, ((_, _, stamp),), _, (_, _, kind, *_) = self._socket.recvmsg(2048, 64)
@@ -50,7 +51,7 @@ class Tap:
                 copies[kind == socket.PACKET_OUTGOING].append(Copy(at_ns, frame))
         _, missed = struct.unpack("II", self._socket.getsockopt(_SOL_PACKET, _PACKET_STATISTICS, 8))
         if missed:
-            self.full_at_ns = at_ns
+            self.full_at_ns = min(self.full_at_ns, at_ns)
         return copies
 
 
@@ -61,6 +62,20 @@ def _identity(frame: bytes) -> bytes:
 
 def _is_congested(frame: bytes) -> bool:
     return frame[15] >> (4 if frame[12:14] == _IPV6 else 0) & 3 == 3
+
+
+def late_frames(entered: list[Copy], left: list[Copy], way: Direction, since_ns: float) -> int:
+    """Of those that passed the last stage, which serialises and delays them in order."""
+    exits: dict[bytes, deque[int]] = defaultdict(deque)
+    for copy in left:
+        exits[_identity(copy.frame)].append(copy.at_ns)
+    ns_per_byte = 8000 / way.rate_mbit if way.rate_mbit else 0
+    late, free_ns = 0, 0.0
+    for at_ns, frame in entered:
+        free_ns = max(free_ns, at_ns) + len(frame) * ns_per_byte
+        if own := exits[_identity(frame)]:
+            late += own.popleft() - free_ns - way.delay_ms * 1e6 > _LATE_NS and at_ns >= since_ns
+    return late
 
 
 def follow(

@@ -160,6 +160,8 @@ def test_the_socket_hears_only_its_target_and_lives_as_long_as_its_stream():
             each.setsockopt(socket.IPPROTO_IP, socket.IP_TOS, 1)
         before = udp_sockets()
         stranger.sendto(b"\xc0" + bytes(1300), ("127.0.0.1", 4443))
+        stranger.sendto(b"\xc0\x1a\x2a\x3a\x4a\1d\1s" + bytes(1300), ("127.0.0.1", 4443))
+        assert stranger.recv(99)[1:13] == b"\0\0\0\0\1s\1d\0\0\0\1"  # it offers version 1
         sender.sendto(b"hello", ("127.0.0.1", 5000))
         _, ((_, _, ecn),), _, outlet = target.recvmsg(9, 64)
         stranger.sendto(b"forged", outlet)

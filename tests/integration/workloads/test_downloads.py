@@ -133,8 +133,8 @@ def test_a_binary_that_the_user_names_runs_although_its_folder_is_closed(tmp_pat
     stand_in = tmp_path / "hq"
     stand_in.write_text(
         "#!/bin/sh\nfor word; do case $word in "
-        "--path=*) path=${word#*=};; --outdir=*) out=${word#*=};; "
-        f'esac; done\nexec {curl} -sk --http3-only -o "$out$path" "https://origin$path"\n'
+        "--path=*) path=${word#*=};; --outdir=* | --log_response=false) exit 1;; "
+        f'esac; done\nexec {curl} -skN --http3-only "https://origin$path"\n'
     )
     stand_in.chmod(0o755)
     tmp_path.chmod(0o700)

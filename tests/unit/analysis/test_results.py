@@ -5,6 +5,7 @@ import json
 import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 
 import pandas
 import pytest
@@ -15,7 +16,7 @@ from analysis.results import load
 from cli.main import dispatch
 from quiclab import components
 from quiclab.engine.store import Store
-from quiclab.errors import BadInput
+from quiclab.errors import BadInput, LabError
 from quiclab.experiment import Experiment, Factor, Figure, Metric, Preset
 from quiclab.plan import Request, make_plan
 from quiclab.trial import Options, Outcome, Status
@@ -84,7 +85,7 @@ def test_a_report_of_a_half_done_run_keeps_names_as_text(folder):
     assert dispatch(["report", str(folder)]) == 0
     page = (folder / "report.html").read_text()
     assert "&lt;script&gt;" in page
-    assert "<script" not in page
+    assert page.count("<script") == 2  # its own data and code
     assert "http" not in page.replace("data:image", "").split("base64,")[0]
     assert page.count("data:image/png") == 2
     with (folder / "trials.csv").open() as file:
@@ -135,6 +136,25 @@ def test_another_file_is_not_taken_for_a_store(tmp_path):
         Store(tmp_path, create=True)
 
 
+def test_a_damaged_store_is_refused_and_its_rows_are_saved(folder):
+    path = folder / "results.sqlite"
+    with closing(sqlite3.connect(path)) as db:
+        query = "SELECT rootpage FROM sqlite_master WHERE name = 'trials'"
+        db.execute("UPDATE trials SET reason = printf('%2000s', '')")  # a few rows on each page
+        db.commit()
+        (root,), (size,) = (db.execute(each).fetchone() for each in (query, "PRAGMA page_size"))
+    data = bytearray(path.read_bytes())
+    last_leaf = int.from_bytes(data[(root - 1) * size + 8 :][:4])
+    data[(last_leaf - 1) * size : last_leaf * size] = b"\xff" * size
+    path.write_bytes(data)
+    with pytest.raises(BadInput, match="damaged"):
+        dispatch(["report", str(folder)])
+    with pytest.raises(LabError, match="trials-salvaged"):
+        dispatch(["export", str(folder)])
+    assert 20 <= len(pandas.read_csv(folder / "trials-salvaged.csv")) < 24
+    assert path.read_bytes() == data
+
+
 @pytest.mark.parametrize(
     ("factors", "metrics", "words"),
     [
@@ -147,7 +167,7 @@ def test_another_file_is_not_taken_for_a_store(tmp_path):
             {},
             "segments",
         ),
-        ({}, {"restart_s": 0.02}, "restart_s (0.02)"),
+        ({}, {"restart_s": 0.02}, "0.02 s to restart"),
     ],
 )
 def test_a_caveat_appears_only_with_its_cause(folder, factors, metrics, words):
@@ -167,7 +187,8 @@ def test_results_are_read_without_mininet_or_any_of_the_lab(folder):
         "sys.exit(dispatch(['report', sys.argv[1]]) + dispatch(['export', sys.argv[1]]))"
     )
     subprocess.run([sys.executable, "-B", "-c", script, folder], cwd=components.ROOT, check=True)
-    assert {path.suffix for path in folder.glob("*/*")} == {".png", ".svg", ".pdf", ".md", ".tex"}
+    endings = {path.suffix for path in folder.glob("*/*")}
+    assert endings == {".png", ".svg", ".pdf", ".csv", ".md", ".tex"}
 
 
 def test_a_steady_link_is_drawn_steady_however_its_samples_fall():

@@ -88,7 +88,11 @@ def test_a_huge_plan_is_refused_before_it_is_expanded():
             "envoy's QUIC has no reno",
         ),
         ("throughput", {"protocol": "h2", "server": "aioquic"}, "aioquic server has no h2"),
-        ("single_stream", {"resume_session": "yes"}, "curl gives no 0-RTT"),
+        (
+            "single_stream",
+            {"resume_session": "yes", "client": "wget", "protocol": "h2"},
+            "can't resume",
+        ),
         ("single_stream", {"resume_session": "yes", "client": "quiche"}, "nginx takes no 0-RTT"),
         ("multi_stream", {"protocol": "h1"}, "several streams"),
     ],

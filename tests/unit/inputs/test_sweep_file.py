@@ -124,3 +124,9 @@ def test_a_damaged_file_is_read_or_refused(read, at, length, damage):
 def test_the_shipped_files_plan_only_what_exists(path):
     requests, chosen = sweep_file.read(path, {})
     assert {each.unsupported for each in make_plan(requests, chosen.options)} == {None}
+
+
+@pytest.mark.parametrize("form", ["{} = 1", "[{}]", "x = {{ {} = 1 }}"])
+def test_a_key_of_very_many_parts_is_refused_before_it_is_parsed(read, form):
+    with pytest.raises(BadInput, match="parts"):
+        read(form.format(".".join("a" * 30_000)))

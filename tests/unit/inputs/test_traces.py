@@ -47,6 +47,39 @@ def test_a_ucc_log_has_gaps_and_repeats(tmp_path):
     assert read_trace(str(path), "up").mean_mbit == pytest.approx(0.01)
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "time_ms,rate_kbit\n# on the bus\n0,1500\n1000,2250\n2000,8000\n3000,800\n",
+        "time,rate\nms,kbit/s\n0,1500\n1000,2250\n2000,8000\n3000,800\n",
+        "time (µs),rate (Mbit/s)\n0,1.5\n1000000,2.25\n2000000,8\n3000000,0.8\n",
+        "time_s;bps\n0;1.500.000\n1;2.250.000\n2;8.000.000\n3;800.000\n",
+        "time_s\tbps\n0\t1,500,000\n1\t2,250,000\n2\t8,000,000\n3\t800,000\n",
+    ],
+)
+def test_no_unit_gets_lost(text):
+    trace = parse_trace(text.encode(), "down")
+    assert (trace.curve[-1][0], trace.mean_mbit) == pytest.approx((4, 3.1375))
+
+
+def test_a_clock_that_was_set_back_is_noted():
+    rows = "".join(f"2024.03.01_08.00.0{second},4000,1\n" for second in (0, 1, 2, 1, 2, 3))
+    trace = parse_trace(f"Timestamp,DL_bitrate,UL_bitrate\n{rows}".encode(), "down")
+    assert trace.mean_mbit == pytest.approx(4)
+    assert "steps back at line 5" in trace.describe()
+
+
+def test_the_plan_shows_a_traces_reading_and_offers_pensieves(tmp_path, capsys):
+    (tmp_path / "trace").write_text("0 8\n1 8\n10 1\n")
+    plan = ["run", "single_stream", "--dry-run", "--trace-down", str(tmp_path / "trace")]
+    for flags, words in ([], "--trace-rates before"), (["--trace-rates", "before"], "10 s"):
+        dispatch([*plan, *flags])
+        printed = " ".join(capsys.readouterr().out.split())
+        assert words in printed
+        assert "1.7 Mbit/s" in printed
+    assert read_trace(str(tmp_path / "trace"), "down", True).mean_mbit == pytest.approx(1.7)
+
+
 def test_a_mahimahi_trace_gives_1500_bytes_a_line_and_repeats():
     trace = parse_trace(b"1\n1\n\n4\n", "down")
     assert list(trace.bytes_by(numpy.array([0.0005, 0.003, 0.0045, 0.0055]))) == [
@@ -70,6 +103,10 @@ def test_a_mahimahi_trace_gives_1500_bytes_a_line_and_repeats():
         ("time,rate MB/s\n0,1\n", "line 1: the unit of 'rate MB/s' is ambiguous"),
         ("# kbit/s\n0 1\n", "line 1: it names a unit"),
         ('time,kbps\n0,"12,500"\n', "line 2: its mark may be"),
+        ("time_s;rate_kbit\n0;1.500\n1;800\n", "line 2: its mark may be"),
+        ("time_s\trate_kbit\n0\t1,500\n1\t800\n", "line 2: its mark may be"),
+        ("x,KBytes\n0,150\n1,225\n", "the unit of 'KBytes' is ambiguous"),
+        ("0,1\n1000,2\n2000,3\n", "its times have no unit"),
         ("time,up_mbit,down\n0,1,2\n", "the unit of 'down' is ambiguous"),
         ("0,5,1,5\n", "line 1: 4 columns need a header"),
         ("0,1\n1,2,5\n", "line 2: it has more columns"),

@@ -11,11 +11,16 @@ from testbed.workloads.playback import Playback, Sample
 MPD = """<MPD xmlns="urn:mpeg:dash:schema:mpd:2011" mediaPresentationDuration="PT0M5.0S"><Period>
 <AdaptationSet><SegmentTemplate initialization="i$RepresentationID$" {}</SegmentTemplate>
 <Representation id="a" bandwidth="1"/></AdaptationSet></Period></MPD>"""
+MASTER = """#EXTM3U
+#EXT-X-SESSION-DATA:DATA-ID="test.titles",URI="titles.json"
+#EXT-X-STREAM-INF:BANDWIDTH=1"""
 MANIFESTS = {
     "a.mpd": MPD.format('media="s$Number%02d$" duration="2">'),
     "b.mpd": MPD.format(
         'media="s0$Time$"><SegmentTimeline><S t="1" d="1" r="2"/></SegmentTimeline>'
     ),
+    "d.mpd": MPD.format('media="s$Number%02d$" duration="1" endNumber="3">'),
+    "e.mpd": MPD.format('media="s0$Number$"><SegmentTimeline><S d="2" r="-1"/></SegmentTimeline>'),
     "c.m3u8": '#EXTM3U\r\n#EXT-X-MAP:URI="ia"\r\n#EXTINF:2,\r\ns01\r\n'
     "#EXTINF:3,\r\ns03\r\n#EXT-X-ENDLIST",
 }
@@ -46,7 +51,7 @@ def test_a_manifest_with_a_missing_segment_is_refused(tmp_path, name):
     tmp_path.chmod(0o755)
     (tmp_path / name).write_text(MANIFESTS[name], encoding="utf-8-sig")
     if name.endswith("m3u8"):
-        (tmp_path / "master.m3u8").write_text(f"#EXT-X-STREAM-INF:BANDWIDTH=1\n{name}")
+        (tmp_path / "master.m3u8").write_text(f"{MASTER}\n{name}")
         name = "master.m3u8"
     for file in ("ia", "s01", "s02", "s03"):
         (tmp_path / file).touch(0o644)

@@ -96,6 +96,15 @@ def test_a_full_queue_drops_and_counts_and_nothing_leaks_at_the_end(binary):
         assert not select.select([far], [], [], 0)[0]
 
 
+def test_fq_codel_overflows_by_half_of_its_fattest_flow(binary):
+    with link(binary, Direction(0.008, 0, 0, "9p", aqm="fq_codel")) as (near, _, counters):
+        for _ in range(11):  # one is being sent, and ten would wait
+            near.send(bytes(1500))
+        while not (dropped := counters()["dropped"]):
+            time.sleep(0.01)
+        assert dropped == 5
+
+
 def test_bad_arguments_are_refused(binary):
     good, _ = command_line(Shape(Direction(), Direction()), (3, 4), 5, random.Random())
     spoilt = ([e.replace("up.loss=0.0", f"up.loss={bad}") for e in good] for bad in ("x", "-1"))
