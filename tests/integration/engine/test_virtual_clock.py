@@ -61,6 +61,13 @@ def test_times_are_the_links_and_repeat(downloads):
     assert (downloads.lost_packets[downloads.loss_pct > 0] > 0).all()
 
 
+def test_multipath_tcp_carries_on_after_a_move(tmp_path):
+    flags = {"size": "600KB", "move_after": "200KB", "client": "curl", "protocol": "h2"}
+    trials = virtual(tmp_path, "migration", mptcp="yes", handover="break,make", **flags)
+    assert (list(trials.status), set(trials.refetched_bytes)) == (["ok", "ok"], {0})
+    assert (trials.subflows >= 2).all()
+
+
 def test_all_that_is_published_names_the_clock(downloads):
     folder = Path(downloads.attrs["folder"])
     assert "virtual clock" in (folder / "report.html").read_text()
