@@ -35,7 +35,9 @@ _NAMES: dict[str, dict[Any, str]] = {
     "mptcp": {True: "Multipath TCP"},
 }
 _PHRASES = {
-    **dict.fromkeys(("client", "browser", "server", "network", "size_bytes", "rate_mbit"), "{}"),
+    **dict.fromkeys(("client", "browser", "server", "network"), "{}"),
+    "size_bytes": "size {}",
+    "rate_mbit": "a {} link",
     "site": "the page “{}”",
     "loss_pct": "{} packet loss",
     "loss_down_pct": "{} packet loss towards the client",

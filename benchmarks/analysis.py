@@ -12,6 +12,7 @@ from pathlib import Path
 
 from analysis.results import load
 from analysis.stats import compare
+from benchmarks.browser import open_page
 from benchmarks.common import QUICLAB, new_folder, verdict
 from campaigns import run
 from quiclab.engine.store import Store
@@ -110,6 +111,9 @@ def main() -> bool:
     (small_s, _), (large_s, large_mb) = costs
     text = f"10,000 trials: {large_s:.1f} s and {large_mb:.0f} MB; 1,000: {small_s:.1f} s"
     met.append(verdict(text, large_s < 30 and large_mb < 1000 and large_s <= 12 * small_s))
+    report_cost(largest := inflate(repeats[0], folder / "20000", 20_000))
+    opened_s = open_page(largest / "report.html", "report_page.mjs")["opened_s"]
+    met.append(verdict(f"a report on 20,000 trials opens in {opened_s:.1f} s", opened_s < 3))
     return all(met)
 
 

@@ -1,4 +1,4 @@
-"""Opens a trial's page in Chromium, in a lane and so without any network."""
+"""Opens a page of ours in Chromium, in a lane and so without any network."""
 
 import shutil
 from pathlib import Path
@@ -9,14 +9,14 @@ from quiclab.engine.lane import SCRATCH, in_lane
 from quiclab.process import Process, folder_for
 
 
-def open_page(page: Path) -> dict[str, Any]:
-    """What trial_page.mjs found there."""
+def open_page(page: Path, script: str = "trial_page.mjs") -> dict[str, Any]:
+    """What the script found there."""
 
     def work() -> dict[str, Any]:
         job = {"url": f"file://{shutil.copyfile(page, SCRATCH / 'page.html')}"}
         chromium, flags = browser.CHROMIUM.path(), browser.COMMON_FLAGS
-        command = browser.command("trial_page.mjs", chromium, flags, job, folder_for("reader"))
-        shutil.copy(Path(__file__).with_name("trial_page.mjs"), str(command.argv[1]))
+        command = browser.command(script, chromium, flags, job, folder_for("reader"))
+        shutil.copy(Path(__file__).with_name(script), str(command.argv[1]))
         reader = Process("reader", command)
         if reader.wait(120) != 0:
             raise reader.failure("could not read the page")

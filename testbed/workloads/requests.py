@@ -152,8 +152,10 @@ class _Requesting(Workload):
         self._all = [Exchange.of(each) for each in report["requests"]]
         self._answered = [each for each in self._all if each.is_answered]
         self.trial.attach("requests", [self._row(each) for each in self._all])
-        if not self._answered:
-            error = next((f": {each.error}" for each in self._all if each.error), "")
+        error = next((f": {each.error}" for each in self._all if each.error), "")
+        # Behind a download they may all starve, which is a result as long as that flows.
+        self._shown = self._answered + [self._beside] * bool(self._beside.received and not error)
+        if not self._shown:
             raise TrialFailed(f"no request was answered{error}")
 
     def _row(self, request: Exchange) -> dict[str, float | bool]:
@@ -175,13 +177,13 @@ class _Requesting(Workload):
         return checks | ({"beside": self._verify_beside} if self._asked.beside != "none" else {})
 
     def _verify_statuses(self) -> None:
-        if other := next((each for each in self._answered if each.status != 200), None):
+        if other := next((each for each in self._shown if each.status != 200), None):
             raise TrialFailed(f"a request was answered with {other.status}, not 200")
 
     def _verify_protocols(self) -> None:
         scenario, protocol = self.lab.scenario, self._asked.protocol
         logged = self.lab.logged(scenario.front_name) if scenario.front.has_log else []
-        used = {each.protocol for each in self._answered} | {each.protocol for each in logged}
+        used = {each.protocol for each in self._shown} | {each.protocol for each in logged}
         if others := used - {protocol}:
             raise TrialFailed(f"a request went over {others.pop()}, not {protocol}")
 
@@ -241,7 +243,7 @@ class _Requesting(Workload):
 def _ranked(rows: Sequence[dict[str, float]]) -> list[float]:
     """An unanswered request is slower than any that was answered."""
     answered = sorted(each["latency_ms"] for each in rows if each["answered"])
-    waited = (max(each["latency_ms"], answered[-1]) for each in rows if not each["answered"])
+    waited = (max([each["latency_ms"], *answered[-1:]]) for each in rows if not each["answered"])
     return answered + sorted(waited)
 
 

@@ -110,26 +110,32 @@ class _Telling:
         found = [each for each in self._cases if each.outcome is outcome]
         return sorted(found, key=lambda each: abs(parts.logarithm(each.ratio)))
 
-    def _share(self, cases: Sequence[_Case]) -> str:
+    def _span(self, cases: Sequence[_Case]) -> str:
+        low, high = (pick(each.ratio for each in cases) for pick in (min, max))
+        if low <= 1 < high:
+            return f"{self._change(low)} to {self._change(high)}"
+        ends = map(plain.percent, sorted((low - 1, high - 1), key=abs))
+        return f"{' to '.join(dict.fromkeys(ends))} % {self._words[low > 1]}"
+
+    def _which(self, cases: Sequence[_Case]) -> str:
         if len(self._cases) == 1:
             return ""
+        if len(cases) == 1 and (where := self._where(cases[0])):
+            return f" with {where}"
         if len(cases) == len(self._cases):
             return " in both" if len(cases) == 2 else f" in all {len(cases):,}"
         return f" in {counted(len(cases), 'case')}"
 
     def _found(self) -> str:
         clauses = []
-        for outcome, word in zip((Outcome.BELOW, Outcome.ABOVE), self._words, strict=True):
+        for outcome in (Outcome.BELOW, Outcome.ABOVE):
             if cases := self._with(outcome):
-                ends = (plain.percent(each.ratio - 1) for each in (cases[0], cases[-1]))
-                text = f"was {' to '.join(dict.fromkeys(ends))} % {word}{self._share(cases)}"
-                where = self._where(cases[-1]) if self._cases[1:] else ""
-                clauses.append(
-                    text + (f" ({'most ' * (len(cases) > 1)}with {where})" * bool(where))
-                )
+                text = f"was {self._span(cases)}{self._which(cases)}"
+                where = self._where(cases[-1]) if cases[1:] else ""
+                clauses.append(text + f" (most with {where})" * bool(where))
         if same := self._with(Outcome.SAME):
             clauses.append(
-                f"made no practical difference (under {self._margin_pct:g} %){self._share(same)}"
+                f"made no practical difference (under {self._margin_pct:g} %){self._which(same)}"
             )
         if not clauses:
             return ""
@@ -157,15 +163,11 @@ class _Telling:
         empty = [each for each in unclear if each.pair.ratio.value is None]
         rated, clauses = [each for each in unclear if each.pair.ratio.value is not None], []
         if rated:
-            ends = min(rated, key=lambda e: e.ratio), max(rated, key=lambda e: e.ratio)
-            span = " to ".join(dict.fromkeys(self._change(each.ratio) for each in ends))
-            where = self._where(rated[0]) if len(rated) == 1 < len(self._cases) else ""
-            share = f" with {where}" if where else self._share(rated)
-            clauses.append(f"it is still unclear{share} ({span} so far){self._way_out(rated)}")
+            which, span = self._which(rated), self._span(rated)
+            clauses.append(f"it is still unclear{which} ({span} so far){self._way_out(rated)}")
         if empty:
-            where = self._where(empty[0]) if len(empty) == 1 else ""
-            share = f" with {where}" if where else self._share(empty)
-            clauses.append(f"there is no result{share}, as a side has no run that can be compared")
+            which = self._which(empty)
+            clauses.append(f"there is no result{which}, as a side has no run that can be compared")
         return plain.capitalised("; ".join(clauses)) + "." * bool(clauses)
 
     def _way_out(self, cases: Sequence[_Case]) -> str:

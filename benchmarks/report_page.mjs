@@ -1,0 +1,47 @@
+// Uses a report as a reader would. It runs beside the scripts of hosts/browser/.
+import { job, main, save, settle } from "./common.mjs";
+
+const textOf = (page, selector) => page.$eval(selector, (each) => each.innerText);
+const countOf = (page, selector) => page.$$eval(selector, (all) => all.filter((each) => !each.hidden).length);
+const overflow = (page) => page.$eval("html", (each) => each.scrollWidth - each.clientWidth);
+
+async function useDot(page, selector) {
+  await page.hover(selector);
+  const tip = await textOf(page, "#tip");
+  await page.click(selector);
+  const opened = await textOf(page, "dialog[open]");
+  await page.keyboard.press("Escape");
+  return { tip, opened };
+}
+
+async function useTable(page) {
+  const table = await page.$("details:has(.table input)");
+  await (await table.$("summary")).click();
+  const firsts = [];
+  for (let turn = 0; turn < 2; turn++) {
+    await (await table.$("th button")).click();
+    firsts.push(await textOf(table, "tbody td"));
+  }
+  const rows = [await countOf(table, "tbody tr")];
+  await (await table.$("input")).type(firsts[0]);
+  return { firsts, rows: [...rows, await countOf(table, "tbody tr")] };
+}
+
+await main(async (browser, page) => {
+  const [errors, requests] = [[], []];
+  await settle(browser, page);
+  page.on("pageerror", (error) => errors.push(error.message));
+  page.on("console", (message) => message.type() === "error" && errors.push(message.text()));
+  page.on("request", (request) => /^(file|data):/.test(request.url()) || requests.push(request.url()));
+  await page.setViewport({ width: 1400, height: 900 });
+  await page.goto(job.url);
+  await page.waitForSelector(".case a");
+  const opened_s = await page.$eval("html", () => performance.now() / 1000);
+  const answer_ends = await page.$eval(".answer", (each) => each.getBoundingClientRect().bottom);
+  const dots = [await useDot(page, ".case a:last-child circle")];
+  if (await page.$(".picture a")) dots.push(await useDot(page, ".picture a:last-child circle"));
+  const [table, overflows] = [await useTable(page), [await overflow(page)]];
+  await page.setViewport({ width: 400, height: 800 });
+  overflows.push(await overflow(page));
+  save("result.json", { opened_s, errors, requests, answer_ends, dots, table, overflows });
+});

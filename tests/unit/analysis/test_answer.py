@@ -1,0 +1,86 @@
+"""A report's first screen, and what a reader may choose about it. The trials are made up."""
+
+import pandas
+import pytest
+
+import quiclab
+from analysis.report.answer import answer
+from analysis.results import load
+from analysis.view import view_of
+from campaigns.catalogue import find
+from cli.main import dispatch
+from quiclab.engine.store import Store
+from quiclab.errors import BadInput
+from quiclab.plan import Request, make_plan
+from quiclab.trial import Options
+
+H3_FACTORS = {"4g": 0.8, "cable": 1.22, "3g": 1.002, "dsl": 1.1}
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """On DSL the times scatter widely."""
+    flags = {"network": ",".join(H3_FACTORS), "size": "200KB", "loss": "0", "protocol": "h2,h3"}
+    plan = make_plan([Request(find("single_stream"), values=flags, runs=7)], Options())
+    with Store(path := tmp_path_factory.mktemp("networks"), create=True) as store:
+        provenance = ["command", "started_at", "commit", "system", "cores", "cpu", "jobs"]
+        store.begin({}, dict.fromkeys(provenance), plan)
+        for planned in plan:
+            network = planned.cell["network"]
+            level = H3_FACTORS[network] if planned.cell["protocol"] == "h3" else 1
+            for run in range(1, 8):
+                trial = planned.trial(run, Options())
+                trial.record(time_s=level * (1 + run * (0.1 if network == "dsl" else 0.0005)))
+                store.add([(planned.id, trial, 1)])
+    return path
+
+
+def told(folder, **flags):
+    with Store(folder) as store:
+        (experiment,) = load(store).experiments
+    return answer(experiment, view_of([experiment], flags))
+
+
+def test_three_sentences_tell_every_kind_of_outcome(folder):
+    found = told(folder)
+    compared, outcome, left = found.sentences
+    assert "HTTP/3 with HTTP/2" in compared
+    assert "nginx" in compared
+    assert outcome == (
+        "HTTP/3 was 20 % faster with 4G, was 22 % slower with cable and made no practical "
+        "difference (under 2 %) with 3G."
+    )
+    assert "unclear with DSL" in left
+    assert "runs of each side should settle" in left
+    assert "_" not in compared + outcome + left + found.certainty
+    assert [each.kind for each in found.chart.rows] == ["better", "worse", "same", "unclear"]
+
+
+def test_the_reader_chooses_the_margin_and_the_baseline(folder):
+    assert "(under 25 %) in 3 cases" in told(folder, margin="25%").sentences[1]
+    assert "with cable" in told(folder, against="network=Cable").sentences[0]
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        ({"against": "network"}, "FLAG=VALUE"),
+        ({"against": "network=5g"}, "choose from 4g"),
+        ({"x": "loss"}, "doesn't vary"),
+        ({"y": "tim_s"}, "time_s"),
+    ],
+)
+def test_a_choice_that_does_not_fit_is_refused(folder, flags, words):
+    with pytest.raises(BadInput, match=words):
+        told(folder, **flags)
+
+
+def test_a_named_network_is_one_axis_with_its_data_beside_it(folder):
+    assert dispatch(["report", str(folder), "--x", "network", "--y", "time_s"]) == 0
+    tables = [pandas.read_csv(each) for each in folder.glob("figures/*.csv")]
+    assert len(tables) == 2
+    assert all(set(each.network) == set(H3_FACTORS) for each in tables)
+
+
+def test_a_notebook_shows_the_answer(folder):
+    assert "22 % slower" in quiclab.load(folder)._repr_html_()
