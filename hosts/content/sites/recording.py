@@ -74,7 +74,8 @@ def build(site: Site, exchanges: Iterable[Exchange], *, is_one_visit: bool = Fal
         first = (replayed_url([*needed, usable[page]][0].url) or "")[:100]
         site.note(f"It lacks the body of {first}, so only requests and sizes are replayed.")
         _add_without_bodies(site, usable, page)
-    site.page_bytes = site.size_bytes if is_one_visit else 0
+    sent = (each.size_bytes for each in site.resources if each.method != "HEAD")
+    site.page_bytes = sum(sent) if is_one_visit else 0
     ledger.close()
 
 

@@ -206,6 +206,27 @@ def test_body_bytes_are_those_that_were_sent(tmp_path):
     assert (metrics["requests"], metrics["body_bytes"]) == (2, len(page))
 
 
+def test_a_return_visit_asks_only_for_what_has_gone_stale(tmp_path):
+    day = "Wed, 01 Jan 2020 {}:00:00 GMT".format
+    dates = {"Date": day(10), "Last-Modified": day("09")}
+    page = "<p>Hi<script src=$fresh.js></script><script src=stale.js></script>"
+    path = write_har(
+        tmp_path,
+        entry("https://a.test/", page, headers={"Cache-Control": "no-cache"}),
+        entry("https://a.test/$fresh.js", "1;", headers=dates | {"Expires": day(11)}),
+        entry("https://a.test/stale.js", "2;", headers=dates | {"Expires": day(10)}),
+    )
+    metrics = load(tmp_path, site=path, protocol="h2", visit="warm").metrics
+    assert (metrics["requests"], metrics["body_bytes"], metrics["missing_requests"]) == (2, 0, 0)
+
+
+def test_a_page_that_loads_far_less_than_its_recording_fails(tmp_path):
+    unused = entry("https://a.test/big.js", "1;" * 5000)
+    path = write_har(tmp_path, entry("https://a.test/", "<p>Hi"), unused)
+    outcome = one_trial(tmp_path, "page_load", site=path, protocol="h2", loss=0)
+    assert outcome.reason == "the page loaded only 5 of its recording's 10,005 bytes"
+
+
 def test_no_request_is_lost_at_100_origins(tmp_path):
     """Short of slots, nginx would close each origin's connection before its next request."""
     urls = [f"https://h{host}.test/{name}.png" for name in "abc" for host in range(100)]
