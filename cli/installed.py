@@ -46,7 +46,7 @@ def read() -> None:
     """The command of quiclab-reader, which lacks the lab and most libraries."""
     try:
         cli.main.main()
-    except ModuleNotFoundError as error:
-        way_out = "install quiclab-reader[report] for reports, or quiclab itself for everything"
-        print(f"quiclab: this needs {error.name}; {way_out}", file=sys.stderr)
+    except ImportError as error:
+        way_out = "quiclab-reader[report] writes reports, and quiclab itself does everything"
+        print(f"quiclab: {error.name or 'a library'} is not installed; {way_out}", file=sys.stderr)
         sys.exit(2)

@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -56,8 +57,10 @@ class Folder:
     def __repr__(self) -> str:
         return f"quiclab.load({str(self.path)!r})"
 
-    def _repr_html_(self) -> str:
-        return str(_call("analysis.report.notebook", "summary", self.path))
+    def _repr_html_(self) -> str | None:
+        with suppress(ModuleNotFoundError):  # as with the plain quiclab-reader
+            return str(_call("analysis.report.notebook", "summary", self.path))
+        return None
 
     @cached_property
     def trials(self) -> "pandas.DataFrame":

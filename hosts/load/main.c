@@ -202,6 +202,8 @@ int main(int count, char **words)
         setbuf(requests->output, NULL);
     }
     send_all(requests, &beside);
+    if (beside.handle)
+        end_request(multi, &beside); /* which reads its status and protocol */
     report(requests, &beside);
     if (!options.output) { /* the lab ends it, once it has audited its threads */
         pass_gate();

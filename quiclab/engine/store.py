@@ -90,11 +90,15 @@ def _json(data: object) -> str:
     return json.dumps(data, separators=(",", ":"), allow_nan=False)
 
 
+class _NoJson(sqlite3.DataError, ValueError):
+    """A reader that can do without the value takes it for a ValueError."""
+
+
 def _parsed(text: str) -> Any:
     try:
         return json.loads(text)
-    except (ValueError, TypeError):
-        raise sqlite3.DataError("a row is not as it was written") from None
+    except (ValueError, TypeError) as error:
+        raise _NoJson(f"a value is no JSON: {error}") from None
 
 
 def _compact(text: str) -> dict[str, Any]:
@@ -125,7 +129,7 @@ class Damaged(BadInput):
 def _is_damage(error: BaseException | None) -> bool:
     if isinstance(error, sqlite3.OperationalError):
         return bool(re.match("Could not decode|no such (table|column)|malformed", str(error)))
-    return type(error) in (sqlite3.DatabaseError, sqlite3.DataError)
+    return type(error) in (sqlite3.DatabaseError, sqlite3.DataError, _NoJson)
 
 
 class Store:

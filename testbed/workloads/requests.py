@@ -154,7 +154,7 @@ class _Requesting(Workload):
         self.trial.attach("requests", [self._row(each) for each in self._all])
         error = next((f": {each.error}" for each in self._all if each.error), "")
         # Behind a download they may all starve, which is a result as long as that flows.
-        self._shown = self._answered + [self._beside] * bool(self._beside.received and not error)
+        self._shown = self._answered or [self._beside] * bool(self._beside.received and not error)
         if not self._shown:
             raise TrialFailed(f"no request was answered{error}")
 

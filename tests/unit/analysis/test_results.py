@@ -2,9 +2,11 @@
 
 import csv
 import json
+import re
 import sqlite3
 import subprocess
 import sys
+import tomllib
 from contextlib import closing
 
 import pandas
@@ -189,6 +191,20 @@ def test_results_are_read_without_mininet_or_any_of_the_lab(folder):
     subprocess.run([sys.executable, "-B", "-c", script, folder], cwd=components.ROOT, check=True)
     endings = {path.suffix for path in folder.glob("*/*")}
     assert endings == {".png", ".svg", ".pdf", ".csv", ".md", ".tex"}
+
+
+def test_the_readers_libraries_are_enough_to_load_results(folder):
+    whole, light = (
+        tomllib.loads((components.ROOT / each / "pyproject.toml").read_text())["project"]
+        for each in (".", "reader")
+    )
+    absent = {re.match(r"\w+", e)[0] for e in whole["dependencies"]} - {*light["dependencies"]}
+    script = (
+        "import sys; sys.modules.update(dict.fromkeys(sys.argv[2:])); import quiclab;"
+        "results = quiclab.load(sys.argv[1]); print(len(results.trials), results._repr_html_())"
+    )
+    argv = [sys.executable, "-B", "-c", script, folder, *absent, "campaigns", "hosts", "testbed"]
+    assert subprocess.check_output(argv, cwd=components.ROOT, text=True) == "24 None\n"
 
 
 def test_a_steady_link_is_drawn_steady_however_its_samples_fall():
