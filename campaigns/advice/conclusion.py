@@ -148,6 +148,9 @@ def _verdict(tasks: Sequence[dict[str, Any]]) -> tuple[str, str]:
     others = {each[at]["outcome"] for each in tasks for at in ("median", "p75")}
     if outcome in ("faster", "same") and "slower" in others:
         return "unclear" if "faster" in others else "stay", "mixed"
+    segments = {each["outcome"] for each in tasks[0]["segments"]}
+    if outcome == "same" and "slower" in segments:
+        return "unclear" if "faster" in segments | others else "stay", "mixed"
     return _VERDICTS[outcome], "median"
 
 

@@ -78,8 +78,11 @@ def _percent(ratio: float) -> str:
 def _with_range(change: Data) -> str:
     if change["low"] is None or change["high"] is None:
         return f"{_percent(change['ratio'])} (from too few runs to be sure)"
-    ends = f"{_percent(change['low'])} and {_percent(change['high'])}"
-    return f"{_percent(change['ratio'])} (between {ends})"
+    low, high = change["low"], change["high"]
+    ends = f"between {_percent(low)} and {_percent(high)}"
+    if high < 1 or 1 < low <= high < 2:
+        ends = " to ".join(map(plain.percent, sorted((low - 1, high - 1), key=abs))) + " %"
+    return f"{_percent(change['ratio'])} ({ends})"
 
 
 def sentences(advice: Data) -> list[str]:
@@ -102,6 +105,13 @@ def sentences(advice: Data) -> list[str]:
                 else f"it is {before} and"
             )
             found.append(f"For {who}, {what} {after} with HTTP/3: {_with_range(change)}.")
+    losers = [each for each in main["segments"] if each["outcome"] == "slower"]
+    if losers and main["median"]["outcome"] != "slower":
+        worst, share = max(losers, key=lambda e: e["ratio"]), sum(e["share_pct"] for e in losers)
+        found.append(
+            f"But {share:.0f} % of visitors lose: on {_who(worst['name'])} it is "
+            f"{_percent(worst['ratio'])}."
+        )
     if advice["verdict"] == "unclear" and advice["budget_ran_out"]:
         found.append(
             "The time ran out before this was settled; the same command goes on from here."

@@ -7,6 +7,7 @@ import pytest
 from analysis.stats.audience import Group, change, runs_wanted
 from benchmarks.advice import coverage
 from campaigns.advice import brief
+from campaigns.advice.conclusion import _verdict
 from cli.main import dispatch
 from quiclab import components
 from quiclab.errors import BadInput
@@ -37,6 +38,22 @@ def test_the_interval_holds_the_truth_despite_the_stopping_rule():
     source, levels = random.Random(1), {"a2": 1, "a3": 0.95, "b2": 1.3, "b3": 1.4}
     times = {k: [v * source.lognormvariate(0, 0.2) for _ in range(99)] for k, v in levels.items()}
     assert min(coverage(GROUPS, times, 30)[:2]) >= 0.93
+
+
+@pytest.mark.parametrize(
+    ("median", "upper", "segments", "verdict"),
+    [
+        ("faster", "same", ["faster", "slower"], "switch"),
+        ("faster", "slower", ["faster", "slower"], "unclear"),
+        ("same", "same", ["same", "slower"], "stay"),
+        ("same", "unclear", ["same", "unclear"], "no_difference"),
+    ],
+)
+def test_the_verdict_minds_those_who_lose(median, upper, segments, verdict):
+    task = {"median": {"outcome": median}, "p75": {"outcome": upper}, "h3_requests_pct": 50}
+    task |= {"segments": [{"outcome": each} for each in segments], "blocked_pct": 0}
+    assert _verdict([task])[0] == verdict
+    assert _verdict([task | {"blocked_pct": 100}])[0] != "switch"
 
 
 def test_the_example_has_every_part(capsys):
