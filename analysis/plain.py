@@ -90,6 +90,8 @@ def capitalised(text: str) -> str:
 def measure(experiment: ExperimentResult, metric: str) -> str:
     """As in "the time from first packet to last byte"."""
     label = experiment.metrics[metric].label.partition(" (")[0] or name_of(metric)
+    if label.startswith("Flow 1's"):
+        return label.replace("Flow 1's", "the first flow's")
     first, second, *_ = *label.split(), ""
     if "'s" in first + second:
         return label.lower() if first in ("Flow", "All") else label

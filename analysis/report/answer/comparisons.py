@@ -14,7 +14,7 @@ from analysis.stats.outcomes import Outcome
 from analysis.stats.pairs import STAND_IN, Pair, corrected_pairs, pairs_against, side
 from quiclab.units import counted
 
-_PROMISE = "the chance that any of these differences is only luck is under 5 %"
+_PROMISE = "the chance that any clear difference here is only luck is under 5 %"
 
 
 @dataclass(frozen=True)
