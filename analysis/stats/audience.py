@@ -15,6 +15,9 @@ from analysis.stats.outcomes import Outcome
 QUANTILES = (0.5, 0.75)
 STEPS = (LEAST_RUNS, 10, 15, 22, 33, 50)  # the runs after which a cell is looked at
 _DRAWS = 2000
+# A quantile is the mean of those so far to either side. Between two segments, as with shares of
+# 50:50, it would otherwise hang on the slowest visit of one and the fastest of the other.
+_NEAR = 0.025
 
 Times = Mapping[str, Sequence[float]]  # by cell
 
@@ -90,11 +93,11 @@ def _bounds(
 
 
 def _quantiles(values: Numbers, weights: Numbers, quantile: float) -> Numbers:
-    """For each row of weights. Exactly between two values it is their mean, as a median is."""
+    """For each row of weights."""
     order = numpy.argsort(values)
     below = weights[:, order].cumsum(axis=1)
     below /= below[:, -1:]
-    first, second = (values[order][(below < quantile + e).sum(axis=1)] for e in (-1e-9, 1e-9))
+    first, second = (values[order][(below < quantile + e).sum(axis=1)] for e in (-_NEAR, _NEAR))
     return numpy.asarray((first + second) / 2)
 
 
