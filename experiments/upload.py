@@ -12,8 +12,9 @@ from testbed import factors
 from testbed.network import handover
 from testbed.workloads import migration, upload
 
-STAYING = {"protocol": factors.EACH_CLIENTS_PROTOCOLS}
-MOVING = STAYING | {"client": "aioquic,curl", "handover": "none,break"}
+# The other curl sends its h3 in bursts, for which the protocol would get the blame.
+STAYING = {"client": "curl-openssl", "protocol": factors.EACH_CLIENTS_PROTOCOLS}
+MOVING = STAYING | {"client": "aioquic,curl-openssl", "handover": "none,break"}
 
 EXPERIMENT = Experiment(
     name="upload",
