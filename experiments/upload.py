@@ -7,13 +7,16 @@ if __name__ == "__main__":
 
 import dataclasses
 
-from quiclab.experiment import Experiment, Figure, Preset
+from quiclab.experiment import Experiment, Figure, Per, Preset
 from testbed import factors
 from testbed.network import handover
 from testbed.workloads import migration, upload
 
 # The other curl sends its h3 in bursts, for which the protocol would get the blame.
-STAYING = {"client": "curl-openssl", "protocol": factors.EACH_CLIENTS_PROTOCOLS}
+STAYING: dict[str, str | Per] = {
+    "client": "curl-openssl",
+    "protocol": factors.EACH_CLIENTS_PROTOCOLS,
+}
 MOVING = STAYING | {"client": "aioquic,curl-openssl", "handover": "none,break"}
 
 EXPERIMENT = Experiment(
