@@ -23,7 +23,7 @@ def upload(folder, **flags):
     [
         {"protocol": "h1"},
         {"protocol": "h2", "cc": "reno"},
-        {"protocol": "h3", "topology": "proxy"},
+        {"protocol": "h3", "topology": "proxy", "client": "curl"},
         {"protocol": "h3", "topology": "masque", "client": "aioquic", "rate": 4},
     ],
     ids=str,
