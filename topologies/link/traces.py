@@ -104,6 +104,10 @@ def _rows(data: bytes, layout: Layout, way: str) -> tuple[Numbers, Numbers, tupl
         raise ValueError(f"lines {lines[0]} to {lines[-1]}: the trace has no capacity")
     backs, order = lines[1:][steps_s < 0], moments_s.argsort(kind="stable")
     notes = tuple(f"Its clock steps back at line {e}, so its rows are sorted." for e in backs[:1])
+    gaps = lines[numpy.isnan(rates_mbit)]
+    notes += tuple(
+        f"Where a rate is missing, as at line {e}, the last one holds." for e in gaps[:1]
+    )
     return moments_s[order] - moments_s.min(), rates_mbit[order], notes
 
 

@@ -44,6 +44,7 @@ def test_a_ucc_log_has_gaps_and_repeats(tmp_path):
         gzip.compress("\n".join([header, *lines]).encode())
     )
     assert megabits(read_trace(str(path), "down"), 1, 3, 4, 5, 6) == [2, 6, 6.5, 6.5, 8.5]
+    assert "missing, as at line 4" in read_trace(str(path), "down").describe()
     assert read_trace(str(path), "up").mean_mbit == pytest.approx(0.01)
 
 
