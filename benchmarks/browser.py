@@ -16,7 +16,8 @@ def open_page(page: Path, script: str = "trial_page.mjs") -> dict[str, Any]:
         job = {"url": f"file://{shutil.copyfile(page, SCRATCH / 'page.html')}"}
         chromium, flags = browser.CHROMIUM.path(), browser.COMMON_FLAGS
         command = browser.command(script, chromium, flags, job, folder_for("reader"))
-        shutil.copy(Path(__file__).with_name(script), str(command.argv[1]))
+        for name in (script, "watch.mjs"):
+            shutil.copy(Path(__file__).with_name(name), Path(str(command.argv[1])).parent)
         reader = Process("reader", command)
         if reader.wait(120) != 0:
             raise reader.failure("could not read the page")

@@ -1,5 +1,6 @@
 // Uses a report as a reader would. It runs beside the scripts of hosts/browser/.
 import { job, main, save, settle } from "./common.mjs";
+import { watch } from "./watch.mjs";
 
 const textOf = (page, selector) => page.$eval(selector, (each) => each.innerText);
 const countOf = (page, selector) => page.$$eval(selector, (all) => all.filter((each) => !each.hidden).length);
@@ -28,11 +29,8 @@ async function useTable(page) {
 }
 
 await main(async (browser, page) => {
-  const [errors, requests] = [[], []];
   await settle(browser, page);
-  page.on("pageerror", (error) => errors.push(error.message));
-  page.on("console", (message) => message.type() === "error" && errors.push(message.text()));
-  page.on("request", (request) => /^(file|data):/.test(request.url()) || requests.push(request.url()));
+  const { errors, requests } = watch(page);
   await page.setViewport({ width: 1400, height: 900 });
   await page.goto(job.url);
   await page.waitForSelector(".case a");

@@ -1,5 +1,6 @@
 // Uses a trial's page as a reader would. It runs beside the scripts of hosts/browser/.
 import { job, main, save, settle, sleep } from "./common.mjs";
+import { watch } from "./watch.mjs";
 
 // These run in the page.
 const isDrawn = () => globalThis.Bokeh?.documents[0]?.is_idle;
@@ -23,11 +24,8 @@ function tooltips(root = document) {
 }
 
 await main(async (browser, page) => {
-  const [errors, requests] = [[], []];
   await settle(browser, page);
-  page.on("pageerror", (error) => errors.push(error.message));
-  page.on("console", (message) => message.type() === "error" && errors.push(message.text()));
-  page.on("request", (request) => /^(file|data):/.test(request.url()) || requests.push(request.url()));
+  const { errors, requests } = watch(page);
   await page.setViewport({ width: 1400, height: 1500 });
   await page.goto(job.url);
   await page.waitForFunction(isDrawn, { polling: 20, timeout: 60_000 });
