@@ -153,7 +153,7 @@ def download_cost(cell: Cell) -> Cost:
         loss = scenario.forward.loss_pct / 100
         bytes_per_s = min(bytes_per_s, 1448 / (round_trip_s * math.sqrt(loss) + 4 * loss**3))
 
-    cpu_s_per_mb = (0.06 + 0.15 * scenario.mobile) * (1 + is_quic) + 0.35 * len(scenario.hops)
+    cpu_s_per_mb = (0.06 + 0.15 * scenario.mobile) * (1 + is_quic) + 0.65 * len(scenario.hops)
     cpu_s_per_mb += client.cpu_s_per_mb + sum(e.cpu_s_per_mb for e in scenario.servers.values())
     return Cost(
         measured_s=4 * round_trip_s + size_bytes / bytes_per_s + scenario.handover.outage_asked_s,

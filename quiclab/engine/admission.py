@@ -1,8 +1,11 @@
 """How many trials this machine can hold at once, from what trials have been seen to cost."""
 
 import dataclasses
+import math
 import os
 import re
+import time
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -43,7 +46,7 @@ def estimate_s(trials: Iterable[tuple[Cost, float]], jobs: int | None) -> float:
     cpu_s = timed_cpu_s = lane_s = longest_s = 0.0
     for cost, count in trials:
         cpu_s += count * (cost.setup_cpu_s + cost.measured_cpu_s)
-        timed_cpu_s += count * cost.measured_cpu_s
+        timed_cpu_s += count * max(cost.measured_cpu_s, load(cost) * cost.measured_s)
         lane_s += count * (cost.setup_cpu_s + cost.measured_s)
         longest_s = max(longest_s, cost.setup_cpu_s + cost.measured_s)
     busy_s = max(cpu_s, 0.0 if jobs else timed_cpu_s / LOAD_SHARE) / cores()
@@ -51,24 +54,25 @@ def estimate_s(trials: Iterable[tuple[Cost, float]], jobs: int | None) -> float:
 
 
 class Costs:
-    """A cell's measured cost, or else its experiment's guess, scaled by how wrong guesses were."""
+    """A cell's measured cost, or else its experiment's guess, scaled by how wrong those were."""
 
     def __init__(self) -> None:
         self._measured: dict[str, Cost] = {}
-        self._guessed_cpu_s = self._actual_cpu_s = 1.0
+        self._guessed_cpu_s = defaultdict[str, float](lambda: 1.0)  # by experiment
+        self._actual_cpu_s = defaultdict[str, float](lambda: 1.0)
 
     def of(self, planned: PlannedCell) -> Cost:
         if measured := self._measured.get(planned.id):
             return measured
-        guess = planned.experiment.cost(planned.cell)
-        scale = self._actual_cpu_s / self._guessed_cpu_s
+        guess, name = planned.experiment.cost(planned.cell), planned.experiment.name
+        scale = self._actual_cpu_s[name] / self._guessed_cpu_s[name]
         return dataclasses.replace(guess, measured_cpu_s=guess.measured_cpu_s * scale)
 
     def learn(self, planned: PlannedCell, cost: Cost) -> None:
         guess = planned.experiment.cost(planned.cell)
         self._measured[planned.id] = dataclasses.replace(cost, is_bursty=guess.is_bursty)
-        self._guessed_cpu_s += guess.measured_cpu_s
-        self._actual_cpu_s += cost.measured_cpu_s
+        self._guessed_cpu_s[planned.experiment.name] += guess.measured_cpu_s
+        self._actual_cpu_s[planned.experiment.name] += cost.measured_cpu_s
 
 
 class Capacity:
@@ -81,6 +85,7 @@ class Capacity:
         self._memory_bytes = available_memory() * _MEMORY_SHARE
         self._load = self._most_load = LOAD_SHARE * cores()
         self._ended, self._ended_s = 0, 0.0
+        self._lowered_at = -math.inf
 
     def admits(self, cost: Cost, running: Sequence[Cost], in_setup: int) -> bool:
         if not running:
@@ -94,13 +99,18 @@ class Capacity:
         )
 
     def adapt(self, took_s: float, *, disturbed: bool) -> None:
-        """Settles where about a fiftieth of the time is disturbed, if the full load is too much.
+        """Settles where about one trial in 25 brings a cut, if the full load is too much.
 
         Short trials are the easiest to disturb and the cheapest to repeat, so they count for less.
+        One crowded moment disturbs many trials, so those begun before the last cut bring none.
         """
         self._ended, self._ended_s = self._ended + 1, self._ended_s + took_s
+        if disturbed:
+            if time.monotonic() - took_s < self._lowered_at:
+                return
+            self._lowered_at = time.monotonic()
         weight = min(took_s * self._ended / self._ended_s, 3) if self._ended_s else 1
-        factor = (0.9 if disturbed else 1.002) ** weight
+        factor = (0.9 if disturbed else 1.004) ** weight
         self._load = min(max(self._load * factor, self._most_load / 8), self._most_load)
 
     def reduce(self, lanes: int) -> None:

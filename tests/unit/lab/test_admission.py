@@ -1,8 +1,10 @@
 import pytest
 
+from campaigns.catalogue import find
 from quiclab.engine import admission
-from quiclab.engine.admission import Capacity
-from quiclab.trial import Cost
+from quiclab.engine.admission import Capacity, Costs, estimate_s
+from quiclab.plan import Request, make_plan
+from quiclab.trial import Cost, Options
 
 LIGHT = Cost(measured_s=10, measured_cpu_s=1, memory_bytes=1e8)
 
@@ -39,3 +41,30 @@ def test_short_disturbed_trials_hardly_slow_a_sweep_of_long_ones():
         capacity.adapt(100, disturbed=False)
         capacity.adapt(0.2, disturbed=True)
     assert fits(capacity, LIGHT) >= before - 1
+
+
+def test_trials_that_were_disturbed_together_bring_one_cut(monkeypatch):
+    def lanes_after(ends_s):
+        capacity = Capacity(None)
+        for end_s in ends_s:
+            monkeypatch.setattr(admission.time, "monotonic", lambda end_s=end_s: end_s)
+            capacity.adapt(10, disturbed=True)
+        return fits(capacity, LIGHT)
+
+    assert lanes_after([10, 11, 12, 13]) == lanes_after([10]) > lanes_after([10, 21, 32, 43])
+
+
+def test_a_wrong_guess_corrects_only_its_own_experiments_cells():
+    def cell(name, rate):
+        return make_plan([Request(find(name), values={"rate": rate})], Options())[0]
+
+    costs, same, other = Costs(), cell("video", "6"), cell("masque", "6")
+    before = [costs.of(each).measured_cpu_s for each in (same, other)]
+    costs.learn(cell("video", "5"), Cost(60, 0.1))
+    assert costs.of(same).measured_cpu_s < before[0] / 2
+    assert costs.of(other).measured_cpu_s == before[1]
+
+
+def test_the_estimate_leaves_a_browser_its_room():
+    steady, bursty = (Cost(20, 3, 0, is_bursty=each) for each in (False, True))
+    assert estimate_s([(bursty, 100)], None) == pytest.approx(3 * estimate_s([(steady, 100)], None))
