@@ -120,7 +120,9 @@ def test_a_stall_for_want_of_credit_is_explained(tmp_path):
 
 @pytest.mark.parametrize("server", ["nginx", "caddy"])
 def test_reordering_is_not_taken_for_loss(tmp_path, server):
-    outcome = fetch(tmp_path, protocol="h3", server=server, size="600KB", delay=20, reorder_down=3)
+    # A shorter file can be over before the window has shrunk below what the link holds.
+    flags = {"protocol": "h3", "size": "1500KB", "rate": 20, "delay": 20, "reorder_down": 3}
+    outcome = fetch(tmp_path, server=server, **flags)
     assert cause(outcome).name == "reordering"
     assert outcome.metrics["lost_packets"] == 0 < outcome.metrics["spurious_bytes"]
 
