@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from analysis.labels import format_value
 from analysis.results import ExperimentResult
-from analysis.stats.outcomes import MARGIN_PCT
+from analysis.stats.outcomes import MARGIN_PCT, parse_margin
 from analysis.stats.pairs import pairs_against
 from quiclab import units
 from quiclab.errors import BadInput, suggest
@@ -32,9 +32,7 @@ class View:
 
 def view_of(experiments: Sequence[ExperimentResult], texts: Mapping[str, str]) -> View:
     """From the flags --margin, --against, --x and --y."""
-    margin_pct = parse_flag("margin", texts.get("margin", str(MARGIN_PCT)), units.percent)
-    if margin_pct >= 50:
-        raise BadInput(f"--margin {texts['margin']}: a margin is below 50 %")
+    margin_pct = parse_flag("margin", texts.get("margin", str(MARGIN_PCT)), parse_margin)
     baselines = _baselines(experiments, texts["against"]) if "against" in texts else {}
     has_axes = "x" in texts or "y" in texts
     return View(margin_pct, baselines, _axes(experiments, texts) if has_axes else {})

@@ -78,10 +78,17 @@ def limit_s(text: str) -> float:
 
 
 def percent(text: str) -> float:
-    share = float(_scaled(text, {"%": 1}, "%", "2 or 0.5%"))
-    if not 0 <= share <= 100:
+    value = float(_scaled(text, {"%": 1}, "%", "2 or 0.5%"))
+    if not 0 <= value <= 100:
         raise ValueError("a percentage is between 0 and 100")
-    return share
+    return value
+
+
+def share(text: str) -> float:
+    """A percentage as a fraction, where people also write fractions: a bare 0.4 is refused."""
+    if 0 < (share_pct := percent(text)) < 1 and "%" not in text:
+        raise ValueError(f"write {share_pct:g}% or {100 * share_pct:g}%, whichever you mean")
+    return share_pct / 100
 
 
 def size_bytes(text: str) -> int:

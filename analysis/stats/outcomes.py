@@ -5,6 +5,7 @@ from enum import StrEnum
 
 from analysis.stats.medians import LEAST_RUNS, Ratio, runs_needed
 from analysis.stats.pairs import Pair
+from quiclab import units
 
 MARGIN_PCT = 2.0  # a smaller difference makes none in practice
 MOST_RUNS = 1000  # beyond this, a forecast says only that it would take very many
@@ -17,6 +18,12 @@ class Outcome(StrEnum):
     ABOVE = "above"
     SAME = "same"
     UNCLEAR = "unclear"
+
+
+def parse_margin(text: str) -> float:
+    if units.share(text) >= 0.5:
+        raise ValueError("a margin is below 50 %")
+    return units.percent(text)
 
 
 def of_ratio(ratio: Ratio, margin_pct: float = MARGIN_PCT) -> Outcome:

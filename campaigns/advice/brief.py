@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from analysis.stats.outcomes import MARGIN_PCT
+from analysis.stats.outcomes import MARGIN_PCT, parse_margin
 from campaigns.settings import PER_RUN, Setting
 from campaigns.toml_file import Table
 from hosts.content.sites import library
@@ -83,18 +83,6 @@ def _budget(text: str) -> float:
     return budget_s
 
 
-def _share(text: str) -> float:
-    if 0 < (share := units.percent(text)) < 1 and "%" not in text:
-        raise ValueError(f"write {share:g}% or {100 * share:g}%, whichever you mean")
-    return share / 100
-
-
-def _margin(text: str) -> float:
-    if (margin_pct := _share(text) * 100) >= 50:
-        raise ValueError("a margin is below 50 %")
-    return margin_pct
-
-
 def _server(text: str) -> str:
     return units.choice([name for name, each in SERVERS.items() if each.replays_sites])(text)
 
@@ -110,12 +98,12 @@ SETTINGS = {
     "other-servers": Setting(
         lambda text: [_server(each) for each in text.split(",")], "caddy", "to consider as well"
     ),
-    "returning": Setting(_share, "0%", "the share of visitors who have been here before"),
-    "blocked-udp": Setting(_share, "0%", "the share whose network blocks UDP"),
+    "returning": Setting(units.share, "0%", "the share of visitors who have been here before"),
+    "blocked-udp": Setting(units.share, "0%", "the share whose network blocks UDP"),
     "download": Setting(units.size_bytes, "SIZE", "visitors download a file of this size"),
     "upload": Setting(units.size_bytes, "SIZE", "visitors upload one"),
     "budget": Setting(_budget, "20m", "the time that this may take, without installing"),
-    "margin": Setting(_margin, "2%", "a smaller difference makes none"),
+    "margin": Setting(parse_margin, "2%", "a smaller difference makes none"),
     **{name: PER_RUN[name] for name in ("out", "jobs", "seed", "timeout")},
 }
 
@@ -204,7 +192,7 @@ def _segments(table: Table) -> Iterator[Segment]:
         name, share, blocked = (
             take("name", str),
             take("share", _weight),
-            take("blocked-udp", _share),
+            take("blocked-udp", units.share),
         )
         with own.at("segment"):
             if share is None:

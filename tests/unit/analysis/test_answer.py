@@ -66,6 +66,8 @@ def test_the_reader_chooses_the_margin_and_the_baseline(folder):
     [
         ({"against": "network"}, "FLAG=VALUE"),
         ({"against": "network=5g"}, "choose from 4g"),
+        ({"margin": "0.05"}, "0.05% or 5%"),
+        ({"margin": "50%"}, "below 50"),
         ({"x": "loss"}, "doesn't vary"),
         ({"y": "tim_s"}, "time_s"),
     ],
