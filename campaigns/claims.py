@@ -159,9 +159,14 @@ def _cells(results: Results) -> dict[str, CellResult]:
     return {cell.stored.id: cell for each in results.experiments for cell in each.cells}
 
 
-def sayings(chosen: Sequence[Part]) -> Table:
+def sayings(chosen: Sequence[Part], judged: Table | None = None) -> Table:
+    """It opens the report, so it repeats the verdicts of `judged`."""
     said = {part.claim: part.facts["says"] for part in chosen}
-    return Table(_SAYINGS, ["claim", "says"], [list(each) for each in said.items()])
+    if judged is None:
+        return Table(_SAYINGS, ["claim", "says"], [list(each) for each in said.items()])
+    found = {row[0]: row[-1] for row in judged.rows}
+    rows = [[name, says, found[name]] for name, says in said.items()]
+    return Table(_SAYINGS, ["claim", "says", "verdict"], rows)
 
 
 def judged_in(conclusions: Sequence[Mapping[str, Any]]) -> list[str]:

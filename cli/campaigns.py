@@ -60,7 +60,8 @@ def claims(arguments: Sequence[str]) -> int:
                 ",".join(names), quick=parsed.quick, runs=runs, servers=servers, stacks=stacks
             )
         results = load(store)
-    found = [published.sayings(parts), published.table(parts, results)]
+    judged = published.table(parts, results)
+    found = [published.sayings(parts, judged), judged]
     across = published.table_across(parts, results)
     return _conclude(campaign, [*found, across] if across.rows else found)
 

@@ -42,8 +42,10 @@ def test_a_further_claim_joins_those_in_its_folder(tmp_path, monkeypatch):
     flags = ["--quick", "--runs=1", "--timeout=1", "--server=nginx", f"--out={tmp_path}"]
     assert [dispatch(["claims", *flags, "--only", name]) for name in ("L4", "l1")] == [0, 0]
     with Store(tmp_path) as store:
-        verdicts = {row[0]: row[-1] for row in store.conclusions()[-1]["rows"] if row[0]}
-    assert verdicts == {"L4": "too few runs", "L1": "too few runs"}
+        said, judged = (
+            {row[0]: row[-1] for row in each["rows"] if row[0]} for each in store.conclusions()[-2:]
+        )
+    assert said == judged == {"L4": "too few runs", "L1": "too few runs"}
 
 
 def test_compare_catches_a_lower_rate_and_passes_a_repeat(tmp_path):
