@@ -1,3 +1,5 @@
+import itertools
+
 import pytest
 
 from campaigns.catalogue import find
@@ -34,7 +36,8 @@ def test_disturbed_trials_bring_fewer_lanes():
     assert fits(capacity, LIGHT) < before
 
 
-def test_short_disturbed_trials_hardly_slow_a_sweep_of_long_ones():
+def test_short_disturbed_trials_hardly_slow_a_sweep_of_long_ones(monkeypatch):
+    monkeypatch.setattr(admission.time, "monotonic", itertools.count(step=100).__next__)
     capacity = Capacity(None)
     before = fits(capacity, LIGHT)
     for _ in range(10):
