@@ -10,6 +10,8 @@ _PREFERENCES: dict[str, Any] = {
     "network.http.http3.disable_when_third_party_roots_found": False,
     "privacy.reduceTimerPrecision": False,
     "media.autoplay.default": 0,
+    # Or it drops another origin's image whose first packet ends within the format's signature.
+    "browser.opaqueResponseBlocking": False,
     # Each would open connections that no request asked for.
     "network.http.speculative-parallel-limit": 0,
     "network.predictor.enabled": False,
