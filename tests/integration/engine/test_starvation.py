@@ -75,6 +75,8 @@ def test_a_lane_ends_although_a_spinner_outranks_its_first_process():
         spinner = Process("spinner", Command(["sh", "-c", "while :; do :; done"]))
         os.sched_setscheduler(0, os.SCHED_RR, os.sched_param(Priority.LONG_TRIAL))
         spinner.prioritise(Priority.SWITCH)
+        # This process may still get a turn before the spinner has begun, or has been demoted.
+        spinner.wait_until(lambda: os.sched_getscheduler(spinner.pid) != os.SCHED_RR)
         return os.sched_getscheduler(spinner.pid)
 
     assert in_lane(outranked) == os.SCHED_OTHER
