@@ -82,7 +82,6 @@ class Client(ABC):
     largest_packet_bytes: ClassVar[int] = 1472  # that it takes over QUIC
     is_browser: ClassVar[bool] = False  # whose many threads wait for one another
     shows_responses: ClassVar[bool] = False  # in its log, given `shows_headers`
-    needs_fresh_connection_id: ClassVar[bool] = False  # for each move
     # Guesses, for the scheduler.
     start_cpu_s: ClassVar[float] = 0.02
     cpu_s_per_mb: ClassVar[float] = 0.01

@@ -108,7 +108,6 @@ class Server(ABC):
     initial_segments: ClassVar[int] = 10  # its QUIC's initial window, in TCP's of 1448 bytes
     follows_moves: ClassVar[bool] = True  # if not, a trial soon gives a silent connection up
     sums_qlog: ClassVar[bool] = False  # and leaves the totals in its folder when it is stopped
-    replaces_connection_ids: ClassVar[bool] = True  # soon enough for a client's next move
     # For one that ends a tunnel:
     has_tunnel_queue: ClassVar[bool] = False  # whose size and order can be set, and that reports
     stream_mode_obstacle: ClassVar[str | None] = None

@@ -13,7 +13,6 @@ class Quiche(Client):
     resumes_sessions = True
     migrates = True
     quic_ccs = ("cubic", "reno")
-    needs_fresh_connection_id = True
 
     def command(self, binary: Path, fetch: Fetch) -> Command:
         return Command([binary, *own_client_flags(fetch)])

@@ -12,6 +12,7 @@ from hosts.clients.addresses import AddressWatch
 # nginx 1.28 drops its PATH_CHALLENGE if its congestion window is full at the move, never gets
 # another one out, and gives the path up. By this many datagrams its window has opened.
 UNCHALLENGED_DATAGRAMS = 4
+_ADDRESS_PATIENCE_MS = 100
 
 
 class Roaming:
@@ -61,17 +62,21 @@ class Roaming:
         udp.connect(self._peers[family])
         return udp
 
+    def _open_once_usable(self, family: socket.AddressFamily, address: str) -> socket.socket:
+        """Linux tells of an address a moment before it can be used."""
+        for _ in range(_ADDRESS_PATIENCE_MS):
+            with suppress(OSError):
+                return self._open_socket(family, address)
+            time.sleep(0.001)
+        return self._open_socket(family, address)
+
     def _migrate(self, address: str) -> None:
         """aioquic has no call for this. The server moves when a PING comes from the new address."""
         family = socket.AF_INET6 if ":" in address else socket.AF_INET
         if not self._migrates or family not in self._peers:
             return
         self._socket.close()
-        try:
-            self._socket = self._open_socket(family, address)
-        except OSError:  # Linux tells of an address a moment before it can be used
-            time.sleep(0.001)
-            self._socket = self._open_socket(family, address)
+        self._socket = self._open_once_usable(family, address)
         self._quic.change_connection_id()
         self._quic.send_ping(0)
         self._quic.repeat_acknowledgement(time.monotonic())  # the last ones went with the old link

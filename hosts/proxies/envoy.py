@@ -9,7 +9,6 @@ _CONFIGURATION = template(__file__, "envoy.yaml.j2")
 
 
 class Envoy(Server):
-    replaces_connection_ids = False
     initial_segments = 32
     cpu_s_per_mb = 0.05
 

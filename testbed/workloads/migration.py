@@ -51,12 +51,6 @@ def check_handover(cell: Cell, options: Options) -> None:
             raise Unsupported(
                 "only aioquic, and clients that start again, can change their IP version"
             )
-    needs_ids = asked.moves > 1 and scenario.client.needs_fresh_connection_id
-    if needs_ids and not scenario.rebinds and not scenario.front.replaces_connection_ids:
-        raise Unsupported(
-            f"against {scenario.front_program}, {fetched.client} has no connection ID left for "
-            "a second move"
-        )
 
 
 def change_link(lab: Lab) -> float:

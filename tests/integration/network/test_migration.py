@@ -138,10 +138,11 @@ def test_only_quic_outlives_a_nats_rebinding(tmp_path, protocol, connections):
     assert migrate(tmp_path, **flags).metrics["connections"] == connections
 
 
-@pytest.mark.parametrize(("client", "topology"), [("quiche", "baseline"), ("aioquic", "proxy")])
-def test_several_moves_between_unlike_links(tmp_path, client, topology):
+@pytest.mark.parametrize("client", ["quiche", "aioquic"])
+def test_several_moves_between_unlike_links(tmp_path, client):
+    """Envoy hands out one spare connection ID at a time."""
     flags = {"moves": 3, "move_after": "300KB", "size": "2MB", "next_rate": 5, "next_delay": 60}
-    outcome = migrate(tmp_path, client=client, topology=topology, **flags)
+    outcome = migrate(tmp_path, client=client, topology="proxy", **flags)
     assert outcome.metrics["migrated"]
     assert outcome.metrics["stall_s"] > 2 * 0.06
     assert outcome.evidence["controller"].count("attached 2") == 2

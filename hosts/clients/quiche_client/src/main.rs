@@ -1,12 +1,13 @@
 //! Fetches files, or sends one, over one HTTP/3 connection, which follows the host to a new address.
 
 mod addresses;
+mod route;
 
 use std::collections::HashMap;
 use std::error::Error;
 use std::fs::{self, File};
 use std::io::Write;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs, UdpSocket};
+use std::net::ToSocketAddrs;
 use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -14,11 +15,11 @@ use std::time::Duration;
 
 use clap::Parser;
 use nix::poll::{ppoll, PollFd, PollFlags};
-use nix::sys::socket::{setsockopt, sockopt::RcvBuf};
 use quiche::h3::{self, NameValue};
 use quiche::{Connection, ConnectionId};
 
 use addresses::AddressWatch;
+use route::Route;
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
@@ -26,8 +27,6 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 /// quiche can't be made to repeat one, so this leaves one over for the first packet on a new path,
 /// where it opens the server's congestion window.
 const ACK_DELAY: Duration = Duration::from_millis(3);
-/// So many packets of a connection or a path are answered at once: they carry its handshake.
-const SETTLING_PACKETS: usize = 20;
 const MAX_DATAGRAM: usize = 1472;
 /// BoringSSL's `ssl_early_data_accepted`.
 const EARLY_DATA_ACCEPTED: u32 = 2;
@@ -68,22 +67,7 @@ fn random_id() -> Result<[u8; 16]> {
     Ok(bytes)
 }
 
-fn any_address(peer: SocketAddr) -> IpAddr {
-    match peer {
-        SocketAddr::V4(_) => Ipv4Addr::UNSPECIFIED.into(),
-        SocketAddr::V6(_) => Ipv6Addr::UNSPECIFIED.into(),
-    }
-}
-
-fn open_socket(address: IpAddr, peer: SocketAddr) -> Result<UdpSocket> {
-    let socket = UdpSocket::bind((address, 0))?;
-    socket.connect(peer)?;
-    socket.set_nonblocking(true)?;
-    setsockopt(&socket, RcvBuf, &(4 << 20))?;
-    Ok(socket)
-}
-
-fn connect(arguments: &Arguments, socket: &UdpSocket) -> Result<Connection> {
+fn connect(arguments: &Arguments, route: &Route) -> Result<Connection> {
     let mut config = quiche::Config::new(quiche::PROTOCOL_VERSION)?;
     config.set_application_protos(h3::APPLICATION_PROTOCOL)?;
     config.load_verify_locations_from_file(&arguments.ca)?;
@@ -102,7 +86,7 @@ fn connect(arguments: &Arguments, socket: &UdpSocket) -> Result<Connection> {
     config.log_keys();
 
     let id = ConnectionId::from_vec(random_id()?.to_vec());
-    let (local, peer) = (socket.local_addr()?, socket.peer_addr()?);
+    let (local, peer) = (route.name, route.peer);
     let mut quic = quiche::connect(Some(&arguments.host), &id, local, peer, &mut config)?;
     if let Some(Ok(session)) = arguments.session.as_ref().map(fs::read) {
         quic.set_session(&session)?;
@@ -116,71 +100,6 @@ fn connect(arguments: &Arguments, socket: &UdpSocket) -> Result<Connection> {
         quic.set_qlog(Box::new(file), "quiclab".into(), "quiche client".into());
     }
     Ok(quic)
-}
-
-fn transmit(quic: &mut Connection, socket: &UdpSocket) -> Result<()> {
-    let mut datagram = [0; MAX_DATAGRAM];
-    let local = socket.local_addr()?;
-    loop {
-        match quic.send(&mut datagram) {
-            // What can't be sent, for want of a link or on the path that is gone, is lost.
-            Ok((length, path)) if path.from == local => drop(socket.send(&datagram[..length])),
-            Ok(_) => (),
-            Err(quiche::Error::Done) => return Ok(()),
-            Err(error) => return Err(error.into()),
-        }
-    }
-}
-
-fn has_route(peer: SocketAddr) -> bool {
-    UdpSocket::bind((any_address(peer), 0)).is_ok_and(|socket| socket.connect(peer).is_ok())
-}
-
-fn receive(quic: &mut Connection, socket: &UdpSocket, buffer: &mut [u8]) -> Result<()> {
-    let (from, to) = (socket.peer_addr()?, socket.local_addr()?);
-    while let Ok(length) = socket.recv(buffer) {
-        quic.recv(&mut buffer[..length], quiche::RecvInfo { from, to })?;
-    }
-    Ok(())
-}
-
-struct Move {
-    address: IpAddr,
-    before: quiche::Stats,
-    /// The sequence number of the server's connection ID that the path uses.
-    id: u64,
-}
-
-impl Move {
-    fn make(quic: &mut Connection, address: IpAddr, socket: &UdpSocket) -> Result<Self> {
-        // Until it has validated the path itself, quiche pads every acknowledgement to 1200 bytes.
-        quic.probe_path(socket.local_addr()?, socket.peer_addr()?)?;
-        let id = quic.migrate_source(socket.local_addr()?)?;
-        transmit(quic, socket)?;
-        // A PING, unlike a bare probe, moves the server's sending to the new path.
-        quic.send_ack_eliciting()?;
-        println!("migrated to {address}");
-        let before = quic.stats();
-        Ok(Self {
-            address,
-            before,
-            id,
-        })
-    }
-
-    fn is_over(&self, quic: &Connection) -> bool {
-        quic.stats().recv > self.before.recv + SETTLING_PACKETS
-    }
-
-    /// nginx 1.28 drops its PATH_CHALLENGE if its congestion window is full at the move, never
-    /// gets another one out, and gives the path up. After four packets its window has opened, and
-    /// a new port is a new path.
-    fn is_unchallenged(&self, quic: &Connection) -> bool {
-        let now = quic.stats();
-        now.path_challenge_rx_count == self.before.path_challenge_rx_count
-            && now.recv >= self.before.recv + 4
-            && quic.available_dcids() > 0
-    }
 }
 
 struct Downloads {
@@ -259,10 +178,9 @@ fn fetch(arguments: &Arguments) -> Result<()> {
     let mut peers = (arguments.host.as_str(), 443).to_socket_addrs()?;
     let peer = peers.next().ok_or("no address")?;
     let watch = AddressWatch::open()?;
-    let mut socket = open_socket(any_address(peer), peer)?;
-    let mut quic = connect(arguments, &socket)?;
+    let mut route = Route::open(peer)?;
+    let mut quic = connect(arguments, &route)?;
     let mut downloads: Option<Downloads> = None;
-    let mut moved: Option<Move> = None;
     let mut buffer = vec![0; 65536];
 
     let mut delays_ack = false;
@@ -271,8 +189,8 @@ fn fetch(arguments: &Arguments) -> Result<()> {
         if let Some(downloads) = &mut downloads {
             downloads.post(&mut quic)?;
         }
-        if !delays_ack && has_route(peer) {
-            transmit(&mut quic, &socket)?;
+        if !delays_ack && route.exists() {
+            route.transmit(&mut quic)?;
         }
         if downloads.is_none() && (quic.is_established() || quic.is_in_early_data()) {
             downloads = Some(Downloads::request(&mut quic, arguments)?);
@@ -288,35 +206,20 @@ fn fetch(arguments: &Arguments) -> Result<()> {
         }
 
         let mut inputs =
-            [socket.as_fd(), watch.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
+            [route.socket.as_fd(), watch.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
         let waits = [quic.timeout(), delays_ack.then_some(ACK_DELAY)];
         let wait = waits.into_iter().flatten().min();
         ppoll(&mut inputs, wait.map(Into::into), None)?;
         let is_readable = inputs[0].any() == Some(true);
         quic.on_timeout();
         if delays_ack && is_readable {
-            transmit(&mut quic, &socket)?;
+            route.transmit(&mut quic)?;
         }
-        receive(&mut quic, &socket, &mut buffer)?;
-        let is_settled = moved.as_ref().is_none_or(|moved| moved.is_over(&quic));
-        delays_ack = is_readable && is_settled && quic.stats().recv > SETTLING_PACKETS;
-        delays_ack &= arguments.post.is_none();
+        route.receive(&mut quic, &mut buffer)?;
+        delays_ack = is_readable && route.is_settled(&quic) && arguments.post.is_none();
 
-        // The server needs a spare connection ID of ours for a new path.
-        while quic.is_established() && quic.scids_left() > 0 {
-            let id = ConnectionId::from_vec(random_id()?.to_vec());
-            quic.new_scid(&id, u128::from_ne_bytes(random_id()?), false)?;
-        }
         let gained = watch.gained().filter(|_| !arguments.no_migration);
-        let stuck = moved.as_ref().filter(|moved| moved.is_unchallenged(&quic));
-        if let Some(address) = gained.or(stuck.map(|moved| moved.address)) {
-            socket = open_socket(address, peer)?;
-            let old_id = moved.map_or(0, |earlier| earlier.id);
-            moved = Some(Move::make(&mut quic, address, &socket)?);
-            // The server then issues another, for the next move.
-            let _ = quic.retire_dcid(old_id);
-            delays_ack = false;
-        }
+        delays_ack &= !route.follow(&mut quic, gained)?;
         if let Some(downloads) = &mut downloads {
             if downloads.advance(&mut quic, &mut buffer)? {
                 break;
@@ -332,7 +235,7 @@ fn fetch(arguments: &Arguments) -> Result<()> {
     }
     // The server may have closed first.
     let _ = quic.close(true, h3::WireErrorCode::NoError as u64, b"");
-    transmit(&mut quic, &socket)
+    route.transmit(&mut quic)
 }
 
 fn main() -> ExitCode {

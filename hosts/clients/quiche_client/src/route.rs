@@ -1,0 +1,165 @@
+//! The socket under the connection, and its moves to new addresses.
+
+use std::collections::VecDeque;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
+use std::thread::sleep;
+use std::time::Duration;
+
+use nix::sys::socket::{setsockopt, sockopt::RcvBuf};
+use quiche::{Connection, ConnectionId};
+
+use crate::{random_id, Result, MAX_DATAGRAM};
+
+/// So many packets of a connection or a path are answered at once: they carry its handshake.
+const SETTLING_PACKETS: usize = 20;
+const ADDRESS_PATIENCE_MS: usize = 100;
+
+pub struct Route {
+    pub socket: UdpSocket,
+    pub peer: SocketAddr,
+    /// The address by which quiche knows this path. It is the socket's, unless the path is reused.
+    pub name: SocketAddr,
+    /// The names of the paths that we have left, the oldest first.
+    left: VecDeque<SocketAddr>,
+    /// The sequence number of the server's connection ID that the path uses.
+    id: u64,
+    at_move: Option<quiche::Stats>,
+    owes_probe: bool,
+}
+
+impl Route {
+    pub fn open(peer: SocketAddr) -> Result<Self> {
+        let socket = open_socket(any_address(peer), peer)?;
+        Ok(Self {
+            name: socket.local_addr()?,
+            socket,
+            peer,
+            left: VecDeque::new(),
+            id: 0,
+            at_move: None,
+            owes_probe: false,
+        })
+    }
+
+    pub fn exists(&self) -> bool {
+        let socket = UdpSocket::bind((any_address(self.peer), 0));
+        socket.is_ok_and(|socket| socket.connect(self.peer).is_ok())
+    }
+
+    pub fn transmit(&self, quic: &mut Connection) -> Result<()> {
+        let mut datagram = [0; MAX_DATAGRAM];
+        loop {
+            match quic.send(&mut datagram) {
+                // What can't be sent, for want of a link or on the path that is gone, is lost.
+                Ok((length, path)) if path.from == self.name => {
+                    drop(self.socket.send(&datagram[..length]))
+                }
+                Ok(_) => (),
+                Err(quiche::Error::Done) => return Ok(()),
+                Err(error) => return Err(error.into()),
+            }
+        }
+    }
+
+    pub fn receive(&self, quic: &mut Connection, buffer: &mut [u8]) -> Result<()> {
+        let (from, to) = (self.peer, self.name);
+        while let Ok(length) = self.socket.recv(buffer) {
+            quic.recv(&mut buffer[..length], quiche::RecvInfo { from, to })?;
+        }
+        Ok(())
+    }
+
+    pub fn is_settled(&self, quic: &Connection) -> bool {
+        let before = self.at_move.as_ref().map_or(0, |stats| stats.recv);
+        quic.stats().recv > before + SETTLING_PACKETS
+    }
+
+    /// Moves to an address that the host has gained, or sees the last move through. Tells whether
+    /// it has opened a new socket.
+    pub fn follow(&mut self, quic: &mut Connection, gained: Option<IpAddr>) -> Result<bool> {
+        // The server needs a spare connection ID of ours for a new path.
+        while quic.is_established() && quic.scids_left() > 0 {
+            let id = ConnectionId::from_vec(random_id()?.to_vec());
+            quic.new_scid(&id, u128::from_ne_bytes(random_id()?), false)?;
+        }
+        if let Some(address) = gained {
+            self.owes_probe = false;
+            self.move_to(quic, address)?;
+            return Ok(true);
+        }
+        let Some(before) = &self.at_move else {
+            return Ok(false);
+        };
+        let now = quic.stats();
+        let is_challenged = now.path_challenge_rx_count > before.path_challenge_rx_count;
+        // nginx 1.28 drops its PATH_CHALLENGE if its congestion window is full at the move, never
+        // gets another one out, and gives the path up. After four packets its window has opened,
+        // and a new port is a new path. Its answer to a probe of ours would fill the window again.
+        let is_unchallenged = !is_challenged && now.recv >= before.recv + 4;
+        // If our probes go unanswered, quiche returns to a path that is gone.
+        let is_given_up = quic
+            .path_stats()
+            .any(|path| path.active && path.local_addr != self.name);
+        if is_unchallenged || is_given_up {
+            self.owes_probe = true;
+            self.move_to(quic, self.socket.local_addr()?.ip())?;
+            return Ok(true);
+        }
+        if self.owes_probe && is_challenged {
+            self.owes_probe = false;
+            self.transmit(quic)?; // our answer, at which nginx starts with an empty window
+            quic.probe_path(self.name, self.peer)?;
+        }
+        Ok(false)
+    }
+
+    fn move_to(&mut self, quic: &mut Connection, address: IpAddr) -> Result<()> {
+        // Linux tells of an address a moment before it can be used.
+        let mut opened = open_socket(address, self.peer);
+        for _ in 0..ADDRESS_PATIENCE_MS {
+            if opened.is_ok() {
+                break;
+            }
+            sleep(Duration::from_millis(1));
+            opened = open_socket(address, self.peer);
+        }
+        self.socket = opened?;
+        // quiche gives the server's new connection IDs to the paths that we have left, and never
+        // forgets those. So when none is spare, we take such a path with its unused ID.
+        let has_spare = quic.available_dcids() > 0;
+        let reused = (!has_spare).then(|| self.left.pop_front()).flatten();
+        self.left.push_back(self.name);
+        self.name = reused.unwrap_or(self.socket.local_addr()?);
+        let moved = quic.migrate(self.name, self.peer);
+        let id = moved.map_err(|error| format!("no connection ID is left for a move ({error})"))?;
+        let old_id = std::mem::replace(&mut self.id, id);
+        // Until it has validated the path itself, quiche pads every acknowledgement to 1200 bytes.
+        // A reused path may count as failed, until it is probed.
+        if !self.owes_probe || reused.is_some() {
+            quic.probe_path(self.name, self.peer)?;
+        }
+        self.transmit(quic)?;
+        // A PING, unlike a bare probe, moves the server's sending to the new path.
+        quic.send_ack_eliciting()?;
+        // The server then issues another, for the next move.
+        let _ = quic.retire_dcid(old_id);
+        self.at_move = Some(quic.stats());
+        println!("migrated to {address}");
+        Ok(())
+    }
+}
+
+fn any_address(peer: SocketAddr) -> IpAddr {
+    match peer {
+        SocketAddr::V4(_) => Ipv4Addr::UNSPECIFIED.into(),
+        SocketAddr::V6(_) => Ipv6Addr::UNSPECIFIED.into(),
+    }
+}
+
+fn open_socket(address: IpAddr, peer: SocketAddr) -> Result<UdpSocket> {
+    let socket = UdpSocket::bind((address, 0))?;
+    socket.connect(peer)?;
+    socket.set_nonblocking(true)?;
+    setsockopt(&socket, RcvBuf, &(4 << 20))?;
+    Ok(socket)
+}
