@@ -60,7 +60,9 @@ def test_a_dropped_last_packet_is_recovery(tmp_path, protocol):
     waiting = (is_sent & (packets["sent_s"] + packets["queue_s"] > last_s)).sum()
     cut = fetch(tmp_path, queue_down=f"{waiting - 1}p", **flags).metrics
     assert (whole.metrics["recovery_s"], cut["resent_bytes"] > 0) == (0, True)
-    assert cut["recovery_s"] == pytest.approx(cut["time_s"] - whole.metrics["time_s"], rel=0.1)
+    resending_s = 1514 * 8 / 500e3  # which is the link's time
+    waited_s = cut["time_s"] - whole.metrics["time_s"] - resending_s
+    assert cut["recovery_s"] == pytest.approx(waited_s, rel=0.1)
 
 
 @BOTH

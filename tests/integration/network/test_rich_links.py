@@ -29,6 +29,14 @@ def delays_ms(arrivals):
     return [1000 * (each.arrived_s - each.sent_s - FRAME_S) for each in arrivals]
 
 
+def steady_mbit(arrivals, start_s, end_s):
+    """A median over many spans, so that a pause of the machine at one's end doesn't count."""
+    moments = [each.arrived_s for each in arrivals if start_s <= each.arrived_s < end_s]
+    half = len(moments) // 2
+    span_s = statistics.median(b - a for a, b in zip(moments, moments[half:], strict=False))
+    return half * 1514 / 125_000 / span_s
+
+
 def overtakers(arrivals):
     return sum(first.number > second.number for first, second in itertools.pairwise(arrivals))
 
@@ -60,7 +68,7 @@ def test_a_schedule_keeps_what_is_in_flight():
     arrivals = flow(2, 1.8, delay=100, queue="1000p", schedule=changes)
     assert not overtakers(arrivals)
     assert min(delays_ms(each for each in arrivals if each.sent_s < 0.39)) >= 100
-    assert traffic.rate_between(arrivals, 0.6, 1) == pytest.approx(1, rel=0.05)
+    assert steady_mbit(arrivals, 0.6, 1) == pytest.approx(1, rel=0.05)
     assert 5 <= statistics.median(delays_ms(arrivals[-20:])) < 6
     ((before, after),) = [
         (a, b) for a, b in itertools.pairwise(arrivals) if b.number > a.number + 1
@@ -84,7 +92,7 @@ def test_a_schedule_keeps_what_is_in_flight():
 def test_a_trace_starts_with_the_first_packet_and_repeats(tmp_path, text, offset, expected):
     (tmp_path / "trace").write_text(text)
     arrivals = flow(4, 1.5, 0, delay=0, trace_down=tmp_path / "trace", trace_offset=offset)
-    rates = [traffic.rate_between(arrivals, start + 0.05, start + 0.45) for start in (0, 0.5, 1)]
+    rates = [steady_mbit(arrivals, start + 0.05, start + 0.45) for start in (0, 0.5, 1)]
     assert rates == pytest.approx(expected, rel=0.02)
 
 
@@ -94,7 +102,7 @@ def test_udp_is_blocked_or_policed_and_the_rest_is_not():
 
     arrivals, answers = traffic.on_link({"udp": "blocked"}, work)
     assert (arrivals, len(answers)) == ([], 2)
-    assert traffic.rate_between(flow(5, 1, udp=2), 0.3, 1) == pytest.approx(2, rel=0.05)
+    assert steady_mbit(flow(5, 1, udp=2), 0.3, 1) == pytest.approx(2, rel=0.05)
 
 
 def test_cross_traffic_takes_its_share():
