@@ -34,15 +34,19 @@ class Arrival(NamedTuple):
 
 
 def on_link(
-    flags: Mapping[str, object], work: Callable[[Lab], Result], link: str = "auto"
+    flags: Mapping[str, object],
+    work: Callable[[Lab], Result],
+    link: str = "auto",
+    seed: int | None = None,
 ) -> Result:
-    """Runs `work` in a lane with this network and no origin server."""
+    """Runs `work` in a lane with this network and no origin server, by default on a new seed."""
     cell = one_cell({name: str(value) for name, value in flags.items()})
     planning.check_network(cell)
     options, _ = machine.prepare(machine.choose_link(Options(link=link), [cell]), [], True)
 
     def in_lab() -> Result:
-        with Lab(Trial("gauge", cell, 1, time.monotonic_ns(), options), serve_origin=False) as lab:
+        trial = Trial("gauge", cell, 1, time.monotonic_ns() if seed is None else seed, options)
+        with Lab(trial, serve_origin=False) as lab:
             prioritise(0, Priority.LONG_TRIAL)  # what it starts inherits this
             return work(lab)
 

@@ -21,7 +21,7 @@ FRAME_S = 1514 * 8 / 10e6
 def flow(rate_mbit, duration_s, linger_s=0.15, **flags):
     flags = {name.replace("_", "-"): value for name, value in flags.items()}
     return traffic.on_link(
-        flags, lambda lab: traffic.udp_flow(lab, rate_mbit, duration_s, linger_s)
+        flags, lambda lab: traffic.udp_flow(lab, rate_mbit, duration_s, linger_s), seed=1
     )
 
 
