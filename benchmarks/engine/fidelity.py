@@ -50,7 +50,7 @@ def agrees(cell: CellResult, alone: CellResult, *, may_be_invalid: bool) -> bool
     if not cell.factors["loss_pct"]:
         gap_s = ours.median - theirs.median
         text = f"{medians}, {gap_s * 1000:+.1f} ms, {gap_s / theirs.median:+.2%}"
-        return verdict(text, abs(gap_s) <= max(0.03 * theirs.median, 0.003))
+        return verdict(text, abs(gap_s) <= max(0.01 * theirs.median, 0.0015))
     compared = ratio(ours, theirs)
     low, high = compared.interval or (0, float("inf"))
     text = f"{medians}, ratio {compared.value:.3f} ({low:.2f} to {high:.2f})"
