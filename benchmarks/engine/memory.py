@@ -52,7 +52,7 @@ _FILL = """
 WITH RECURSIVE runs(number) AS (SELECT 1 UNION ALL SELECT number + 1 FROM runs WHERE number < ?)
 INSERT OR IGNORE INTO trials
 SELECT id || '-' || number, id, number, seed, status, reason, timed_out, tries, started_at, wall_s,
-    invocation, metrics, cost, evidence
+    invocation, metrics, cost, evidence, machine
 FROM cells, runs, (SELECT * FROM trials WHERE status = 'ok' LIMIT 1)
 """
 
