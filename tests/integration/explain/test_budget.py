@@ -52,17 +52,20 @@ def test_a_paused_server_is_the_programs_time(tmp_path):
 
 @BOTH
 def test_a_dropped_last_packet_is_recovery(tmp_path, protocol):
-    flags = {"protocol": protocol, "size": "8KB", "rate_down": "500kbit", "delay": 150}
+    flags = {"protocol": protocol, "size": "8500B", "rate_down": "500kbit", "delay": 150}
     whole = fetch(tmp_path, **flags)
     packets = unpack(whole.attachments["record.packets"])
     last_s = packets["sent_s"][packets["kind"] > 0].max()
     is_sent = (packets["is_down"] == 1) & (packets["sent_s"] <= last_s)
-    waiting = (is_sent & (packets["sent_s"] + packets["queue_s"] > last_s)).sum()
-    cut = fetch(tmp_path, queue_down=f"{waiting - 1}p", **flags).metrics
+    is_waiting = is_sent & (packets["sent_s"] + packets["queue_s"] > last_s)
+    # In bytes, since nginx sometimes sends h2's SETTINGS in a packet of their own. The file's last
+    # packet has over 600 bytes, so it alone doesn't fit.
+    room_bytes = int(packets["size_bytes"][is_waiting].sum()) - 450
+    cut = fetch(tmp_path, queue_down=f"{room_bytes}B", **flags).metrics
     assert (whole.metrics["recovery_s"], cut["resent_bytes"] > 0) == (0, True)
-    resending_s = 1514 * 8 / 500e3  # which is the link's time
-    waited_s = cut["time_s"] - whole.metrics["time_s"] - resending_s
-    assert cut["recovery_s"] == pytest.approx(waited_s, rel=0.1)
+    longer_s, sending_s = (cut[each] - whole.metrics[each] for each in ("time_s", "link_s"))
+    assert sending_s < 2 * 1514 * 8 / 500e3  # what the repair puts on the wire is the link's time
+    assert cut["recovery_s"] == pytest.approx(longer_s - sending_s, rel=0.1)
 
 
 @BOTH
