@@ -14,6 +14,13 @@ use crate::{random_id, Result, MAX_DATAGRAM};
 const SETTLING_PACKETS: usize = 20;
 const ADDRESS_PATIENCE_MS: usize = 100;
 
+/// When we validate a new path ourselves.
+#[derive(PartialEq)]
+enum Probe {
+    AtOnce,
+    OnceChallenged,
+}
+
 pub struct Route {
     pub socket: UdpSocket,
     pub peer: SocketAddr,
@@ -83,8 +90,7 @@ impl Route {
             quic.new_scid(&id, u128::from_ne_bytes(random_id()?), false)?;
         }
         if let Some(address) = gained {
-            self.owes_probe = false;
-            self.move_to(quic, address)?;
+            self.move_to(quic, address, Probe::AtOnce)?;
             return Ok(true);
         }
         let Some(before) = &self.at_move else {
@@ -101,8 +107,7 @@ impl Route {
             .path_stats()
             .any(|path| path.active && path.local_addr != self.name);
         if is_unchallenged || is_given_up {
-            self.owes_probe = true;
-            self.move_to(quic, self.socket.local_addr()?.ip())?;
+            self.move_to(quic, self.socket.local_addr()?.ip(), Probe::OnceChallenged)?;
             return Ok(true);
         }
         if self.owes_probe && is_challenged {
@@ -113,21 +118,15 @@ impl Route {
         Ok(false)
     }
 
-    fn move_to(&mut self, quic: &mut Connection, address: IpAddr) -> Result<()> {
-        // Linux tells of an address a moment before it can be used.
-        let mut opened = open_socket(address, self.peer);
-        for _ in 0..ADDRESS_PATIENCE_MS {
-            if opened.is_ok() {
-                break;
-            }
-            sleep(Duration::from_millis(1));
-            opened = open_socket(address, self.peer);
-        }
-        self.socket = opened?;
+    fn move_to(&mut self, quic: &mut Connection, address: IpAddr, probe: Probe) -> Result<()> {
+        self.socket = open_once_usable(address, self.peer)?;
+        self.owes_probe = probe == Probe::OnceChallenged;
         // quiche gives the server's new connection IDs to the paths that we have left, and never
         // forgets those. So when none is spare, we take such a path with its unused ID.
-        let has_spare = quic.available_dcids() > 0;
-        let reused = (!has_spare).then(|| self.left.pop_front()).flatten();
+        let reused = match quic.available_dcids() {
+            0 => self.left.pop_front(),
+            _ => None,
+        };
         self.left.push_back(self.name);
         self.name = reused.unwrap_or(self.socket.local_addr()?);
         let moved = quic.migrate(self.name, self.peer);
@@ -135,7 +134,7 @@ impl Route {
         let old_id = std::mem::replace(&mut self.id, id);
         // Until it has validated the path itself, quiche pads every acknowledgement to 1200 bytes.
         // A reused path may count as failed, until it is probed.
-        if !self.owes_probe || reused.is_some() {
+        if probe == Probe::AtOnce || reused.is_some() {
             quic.probe_path(self.name, self.peer)?;
         }
         self.transmit(quic)?;
@@ -154,6 +153,17 @@ fn any_address(peer: SocketAddr) -> IpAddr {
         SocketAddr::V4(_) => Ipv4Addr::UNSPECIFIED.into(),
         SocketAddr::V6(_) => Ipv6Addr::UNSPECIFIED.into(),
     }
+}
+
+/// Linux tells of an address a moment before it can be used.
+fn open_once_usable(address: IpAddr, peer: SocketAddr) -> Result<UdpSocket> {
+    for _ in 0..ADDRESS_PATIENCE_MS {
+        if let Ok(socket) = open_socket(address, peer) {
+            return Ok(socket);
+        }
+        sleep(Duration::from_millis(1));
+    }
+    open_socket(address, peer)
 }
 
 fn open_socket(address: IpAddr, peer: SocketAddr) -> Result<UdpSocket> {
