@@ -14,7 +14,7 @@ PHASES = {
     "sent_s": "waiting for the first byte",
     "answered_s": "receiving",
 }
-_MILESTONES = {"fcp": "The first paint", "load": "The load"}
+MILESTONES = {"fcp": "first paint", "load": "load"}
 _BLOCK_PAINTING = ("Document", "Stylesheet", "Script")
 _SLACK_S = 0.005  # between the browser's clocks
 
@@ -29,10 +29,16 @@ def phases(row: Row) -> Iterator[tuple[str, float, float]]:
             end_s = start_s
 
 
+def longest_phase(row: Row) -> tuple[str, float]:
+    """In words, and its seconds."""
+    name, start_s, end_s = max(phases(row), key=lambda each: each[2] - each[1])
+    return PHASES[name], end_s - start_s
+
+
 def chains(rows: Sequence[Row], events: Mapping[str, float]) -> dict[str, list[int]]:
     """For each milestone, the last request to end before it and those that led to that one."""
     found = {}
-    for name in (each for each in _MILESTONES if each in events):
+    for name in (each for each in MILESTONES if each in events):
         at_s = events[name] - events["navigation"] + _SLACK_S
         before = [
             (row["ended_s"], number)
@@ -55,12 +61,12 @@ def short(row: Row) -> str:
 def sentences(rows: Sequence[Row], events: Mapping[str, float]) -> Iterator[str]:
     for name, chain in chains(rows, events).items():
         last, at_s = rows[chain[-1]], events[name] - events["navigation"]
-        phase, start_s, end_s = max(phases(last), key=lambda each: each[2] - each[1])
-        asked_s, took_s = (format_number(round(e, 2)) for e in (last["started_s"], end_s - start_s))
+        phase, phase_s = longest_phase(last)
+        asked_s, took_s = (format_number(round(e, 2)) for e in (last["started_s"], phase_s))
         text = (
-            f"{_MILESTONES[name]}, at {at_s:.2f} s, last waited for {short(last)} over "
+            f"The {MILESTONES[name]}, at {at_s:.2f} s, last waited for {short(last)} over "
             f"{last['protocol'] or 'no protocol'}. That was asked for at {asked_s} s, and spent "
-            f"{took_s} s {PHASES[phase]}."
+            f"{took_s} s {phase}."
         )
         way = " → ".join(short(rows[each]) for each in chain[:-1][-4:])
         yield f"{text} The browser came to it by way of {way}." if way else text

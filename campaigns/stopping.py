@@ -66,9 +66,10 @@ def look(plan: Sequence[PlannedCell], results: Results, ask: Questions) -> Look:
     wanted, owed = dict[str, int](), dict[str, int]()
     unsettled = [each for each in questions if each.has_hope and not each.is_settled]
     lengths_s = [max(_trial_s(planned[e.stored.id]) for e in each.cells) for each in unsettled]
+    slowest_s = max(lengths_s, default=0)
     for question, trial_s in zip(unsettled, lengths_s, strict=True):
         done = min(len(cell.trials) for cell in question.cells)
-        step = _next_step(done, _IN_A_ROW * max(lengths_s) / trial_s)
+        step = _next_step(done, _IN_A_ROW * slowest_s / trial_s)
         chosen, step = (owed, question.least_runs) if done < question.least_runs else (wanted, step)
         for cell in question.cells:
             runs = min(step, planned[cell.stored.id].most_runs)

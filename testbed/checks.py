@@ -36,7 +36,8 @@ def verify_tcp_cc(lab: Lab, connections: Sequence[Connection]) -> None:
             used.add(path)
         if connection.sender_cc:
             confirmed.add(path)
-            if connection.sender_cc != (asked := lab.network.tcp_cc_towards(path[0])):
+            asked = lab.network.tcp_cc_between(connection.client[0], connection.server[1])
+            if connection.sender_cc != asked:
                 raise LabError(f"the sender's socket used {connection.sender_cc}, not {asked}")
     is_all_tcp = {each.transport for each in connections} == {"tcp"}
     if used - confirmed or (is_all_tcp and not confirmed):

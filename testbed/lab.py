@@ -13,6 +13,7 @@ from typing import Any, Self, TypeVar
 from hosts.bodies import sink_command
 from hosts.client import Fetch
 from hosts.content import certificates
+from hosts.content.sites.replay import OTHERS_H1_PORT, OTHERS_PORT
 from hosts.content.text import TextFile, write_text
 from hosts.multipath import MPTCPIZE
 from hosts.server import Content, LoggedRequest, Serving
@@ -276,9 +277,13 @@ class Lab:
             workers=None,
             reloads=False,
         )
+        self._back_ends[host] = self._start_nginx(host, name, serving, socket)
+
+    def _start_nginx(self, host: str, name: str, serving: Serving, last_file: Path) -> Process:
         command = BACK_END.command(self.binary(BACK_END.program(MATCHED)), serving)
-        process = self._back_ends[host] = self.start(host, name, command)
-        process.wait_until(lambda: socket.exists() and process.is_asleep())
+        process = self.start(host, name, command)
+        process.wait_until(lambda: last_file.exists() and process.is_asleep())
+        return process
 
     def _start_third_parties(self) -> None:
         host, path_bytes = self.scenario.front_name, self.scenario.path_bytes
@@ -295,9 +300,9 @@ class Lab:
         )
         if serving.has_application:
             serving = dataclasses.replace(serving, sink=self._start_sink(host, OTHERS, 0))
-        command = BACK_END.command(self.binary(BACK_END.program(MATCHED)), serving)
-        process = self._back_ends[OTHERS] = self.start(host, OTHERS, command)
-        process.wait_until(lambda: (serving.folder / "nginx.pid").exists() and process.is_asleep())
+        self.network.keep_usual_cc([OTHERS_PORT, OTHERS_H1_PORT])
+        pid_file = serving.folder / "nginx.pid"
+        self._back_ends[OTHERS] = self._start_nginx(host, OTHERS, serving, pid_file)
 
     def _start_sink(self, host: str, name: str, think_s: float) -> Path:
         socket = TEMPORARY / f"{name}-sink.socket"

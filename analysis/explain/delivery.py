@@ -153,6 +153,11 @@ class Delivery:
             return numpy.maximum.accumulate(self.cell_arrived)
         return self.cell_arrived
 
+    def readable(self, response: Response) -> Numbers:
+        """For each of its cells, when the receiver could read it."""
+        cells = self.cells_of(response.chunks[0][0], response.chunks[-1][1])
+        return numpy.maximum.accumulate(self.cell_readable[cells])
+
     def use_of(self, chunks: Sequence[Range] | None) -> tuple[Numbers, Numbers]:
         """Moments, and how many bytes of these chunks had been sent by each."""
         if chunks is None:

@@ -19,8 +19,7 @@ def longest_stall(budgets: Sequence[Budget], end_s: float) -> Stall | None:
     found = []
     for number, delivery in enumerate(each.delivery for each in budgets):
         for response in (each for each in delivery.connection.responses if each.chunks):
-            cells = delivery.cells_of(response.chunks[0][0], response.chunks[-1][1])
-            moments = numpy.maximum.accumulate(delivery.cell_readable[cells])
+            moments = delivery.readable(response)
             moments = moments[moments <= end_s + 0.001]
             gaps = numpy.diff(moments)
             if gaps.max(initial=0) > max(2 * delivery.least_round_trip_s, 0.02):

@@ -112,8 +112,7 @@ def pack_streams(budgets: Sequence[Budget]) -> list[dict[str, Any]]:
     rows = [numpy.empty((4, 0))]
     for number, delivery, response in answered[: _STREAM_POINTS // 3]:
         _, totals = delivery.use_of(response.chunks)
-        cells = delivery.cells_of(response.chunks[0][0], response.chunks[-1][1])
-        moments = numpy.maximum.accumulate(delivery.cell_readable[cells])
+        moments = delivery.readable(response)
         picks = numpy.flatnonzero((numpy.diff(totals, prepend=0) > 0) & numpy.isfinite(moments))
         count = min(len(picks), max(_STREAM_POINTS // len(answered) - 1, 2), 600)
         picks = picks[numpy.linspace(0, len(picks) - 1, count).astype(int)]

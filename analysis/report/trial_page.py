@@ -22,8 +22,6 @@ from analysis.report.templates import render, write_text
 from quiclab.engine.store import Store
 from quiclab.evidence.packets import PacketFacts
 
-_MILESTONES = {"fcp": "first paint", "load": "load"}
-
 
 def write_trial_page(store: Store, subjects: Sequence[Subject], path: Path) -> None:
     facts = [store.evidence(each.trial.trial).packet_record or PacketFacts() for each in subjects]
@@ -49,7 +47,7 @@ def _side(store: Store, subject: Subject, facts: PacketFacts, axis: Any) -> dict
     try:
         drawn = [waterfall_panel(requests, events, axis)] if requests else []
         drawn += _panels(store, trial, facts, axis)
-        shown = {_MILESTONES[name]: at_s for name, at_s in events.items() if name in _MILESTONES}
+        shown = {words: events[e] for e, words in critical_path.MILESTONES.items() if e in events}
         if drawn:
             panels.mark(drawn, moves.marks(evidence) | shown, facts.stall)
         rows = store.attachment(trial, "record.connections")
@@ -102,8 +100,8 @@ def _connection(number: int, row: dict[str, Any], words: dict[str, str]) -> list
 
 
 def _request(row: critical_path.Row) -> list[str]:
-    phase, start_s, end_s = max(critical_path.phases(row), key=lambda each: each[2] - each[1])
+    phase, phase_s = critical_path.longest_phase(row)
     ended = f"{row['ended_s']:.3f} s" if "ended_s" in row else "never"
-    longest = f"{end_s - start_s:.3f} s {critical_path.PHASES[phase]}"
+    longest = f"{phase_s:.3f} s {phase}"
     asked = f"{row['started_s']:.3f} s"
     return [critical_path.short(row), row["protocol"] or "-", asked, ended, longest]

@@ -125,7 +125,10 @@ def runs_wanted(
         return {}
     limits = dict.fromkeys(median.bearing | upper.bearing, STEPS[1])
     if outcomes.of_ratio(median.ratio, margin_pct) is Outcome.UNCLEAR:
+        others = limits.keys() - median.bearing  # which wait, as they can't settle the verdict
         limits |= dict.fromkeys(median.bearing, most)
+        if any(runs[cell] < most for cell in median.bearing):
+            limits |= dict.fromkeys(others, 0)
     return {
         cell: next(each for each in STEPS if each > runs[cell])
         for cell, limit in sorted(limits.items())

@@ -155,12 +155,17 @@ class Conclusion:
     def _quirk(self, visitors: Visitors, column: str) -> str | None:
         """The known habit of this server to which such a wait is due."""
         server, is_sender = SERVERS[self._brief.server], visitors.task != "upload"
-        if column == "flow_control_s" and (server.stream_limit_bytes(SHIPPED) or not is_sender):
-            return "small_buffer"
-        if column == "recovery_s" and is_sender and "resends_late" in server.quirks(SHIPPED):
-            return "resends_late"
-        is_cut = "window_cut" in self._measured.holdups(visitors.after.id)
-        return "window_cut" if is_cut and column == "congestion_s" else None
+        if column == "recovery_s":
+            return (
+                "resends_late" if is_sender and "resends_late" in server.quirks(SHIPPED) else None
+            )
+        runs = self._measured.facts(visitors.after.id)
+        if column == "flow_control_s":
+            # A sender waits on its own buffer, or on the receiver's credit.
+            own = [2 * e.own_limit_s > e.budget[column] for e in runs if e.budget]
+            return "small_buffer" if 2 * own.count(is_sender) > len(runs) else None
+        cuts = sum("window_cut" in each.holdups for each in runs)
+        return "window_cut" if column == "congestion_s" and 2 * cuts > len(runs) else None
 
 
 def _verdict(tasks: Sequence[dict[str, Any]]) -> tuple[str, str]:

@@ -1,7 +1,6 @@
 """What an advice folder holds so far."""
 
 import statistics
-from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ from analysis.explain.columns import BUDGET
 from analysis.results import CellResult
 from quiclab.engine.folder import STORE
 from quiclab.engine.store import Store, StoredCell, StoredTrial
+from quiclab.evidence.packets import PacketFacts
 from quiclab.plan import PlannedCell
 from quiclab.trial import Status
 
@@ -50,12 +50,10 @@ class Measured:
     def failures(self, cell: str) -> list[StoredTrial]:
         return [each for each in self.trials[cell] if each.status is Status.FAILED]
 
-    def holdups(self, cell: str) -> set[str]:
-        """The named waits that most of its runs had."""
+    def facts(self, cell: str) -> list[PacketFacts]:
         with Store(self._folder) as store:
-            records = [store.evidence(each.trial).packet_record for each in self.trials[cell]]
-        counts = Counter(name for each in records if each for name in each.holdups)
-        return {name for name, count in counts.items() if 2 * count > len(records)}
+            ok = (each for each in self.trials[cell] if each.status is Status.OK)
+            return [store.evidence(each.trial).packet_record or PacketFacts() for each in ok]
 
     def waits(self, cell: str, transport: str | None = None) -> dict[str, float]:
         """The time budget in the median, over its connections by their packets."""

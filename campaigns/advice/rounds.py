@@ -16,7 +16,7 @@ from quiclab.plan import PlannedCell
 from quiclab.trial import Options, Status
 from testbed.scenario import Scenario
 
-_VERDICTS_SHARE = 0.55  # of the time, while remedies wait
+_VERDICTS_SHARE = 0.85  # of the time, while remedies wait
 _MOST_SEGMENT_RUNS = 15
 _FIRST_LOAD_S, _FIRST_TRIES = 45, 2
 
@@ -60,15 +60,15 @@ class Rounds:
         cell = max(main, key=lambda each: Scenario.of(each.cell).forward.peak_mbit)
         patience_s = _FIRST_LOAD_S + 2 * cell.experiment.cost(cell.cell).measured_s
         end = min(time.monotonic() + patience_s, until)
-        for runs in range(1, _FIRST_TRIES + 1):
-            if self.measured().times[cell.id]:
+        for runs in range(1, _FIRST_TRIES + 2):
+            trials = self.measured().trials[cell.id]
+            if any(each.status is Status.OK for each in trials):
                 return
-            with suppress(OutOfTime):
-                measure("A first try", [dataclasses.replace(cell, runs=runs)], end)
-        measured = self.measured()
-        if not any(each.status is Status.OK for each in measured.trials[cell.id]):
-            reasons = (each.reason for each in measured.trials[cell.id])
-            self.obstacle = next(reasons, "it was not over in the time for a first try")
+            if runs <= _FIRST_TRIES:
+                with suppress(OutOfTime):
+                    measure("A first try", [dataclasses.replace(cell, runs=runs)], end)
+        reasons = (each.reason for each in trials)
+        self.obstacle = next(reasons, "it was not over in the time for a first try")
 
     def run(self, measure: Measure, until: float) -> None:
         def finish(why: str, wanted: Callable[[], Sequence[PlannedCell]], end: float) -> None:

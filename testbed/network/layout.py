@@ -63,6 +63,7 @@ class Network:
     ) -> None:
         """`aliases` are more addresses of the host that answers the client, with any `names`."""
         self.scenario, self.aliases = scenario, list(aliases)
+        self._usual_ports: Sequence[int] = ()
         os.environ["PATH"] = f"{components.folders()['network'] / 'bin'}:{SYSTEM_PATH}"
         _silence_ipv6(None)
         topology = _topology(scenario, trial)
@@ -148,6 +149,15 @@ class Network:
                 commands += self._bring_up(interface, interface, self._own_addresses(host))
         ip(host.network, commands)
 
+    def keep_usual_cc(self, ports: Sequence[int]) -> None:
+        """For what answers the client from these ports, and is not the server under test."""
+        self._usual_ports, usual = ports, self.scenario.stack.cc
+        if self.scenario.tcp_cc != usual:
+            device, client = first_hops(self.front)[self.client].interface, self._client_address(1)
+            route = f"route add {client} dev {device} congctl {usual} table 9{self._clamp(client)}"
+            rules = [f"rule add ipproto tcp sport {port} table 9" for port in ports]
+            ip(self.front.network, [route, *rules], f"-{self.scenario.families[0]}")
+
     @property
     def tunnelled(self) -> list[str]:
         """The addresses that lead into a tunnel on the client."""
@@ -183,11 +193,11 @@ class Network:
         target = hosts[hosts.index(proxy) + 1]
         return [self.addresses[target], *(self.aliases if target == "origin" else ())]
 
-    def tcp_cc_towards(self, client_address: str) -> str:
+    def tcp_cc_between(self, client_address: str, server_port: int) -> str:
         for number, flow in enumerate(self.scenario.flows, 1):
             if self.addresses[f"client{number}"] == client_address:
                 return flow.tcp_cc
-        return self.scenario.tcp_cc
+        return self.scenario.stack.cc if server_port in self._usual_ports else self.scenario.tcp_cc
 
     def move_client(self, outage_s: float) -> None:
         """Break before make: to the other access switch, with a new address."""
@@ -286,7 +296,9 @@ class Network:
         for number, flow in enumerate(self.scenario.flows, 1):
             if {host.name, far.name} == {f"client{number}", f"server{number}"}:
                 return flow.tcp_cc
-        return self.scenario.tcp_cc if self.client in (host, far) else self.scenario.stack.cc
+        # A page's visitor has a machine of their own.
+        is_chosen = far is self.client or (host is self.client and not self.aliases)
+        return self.scenario.tcp_cc if is_chosen else self.scenario.stack.cc
 
     def _client_address(self, access: int) -> str:
         family = self.scenario.family_on(access)

@@ -1,9 +1,9 @@
-"""Loading a site in a browser, and what must be true of its requests for the load to count."""
+"""Loading a site in a browser."""
 
 import base64
 import io
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -14,7 +14,7 @@ from hosts.browser.adapter import Visit
 from hosts.content.sites import library, owners
 from hosts.content.sites.catalogue import RECIPES
 from hosts.content.sites.replay import Replay
-from hosts.content.sites.site import Resource, Site
+from hosts.content.sites.site import Site
 from quiclab.engine import linux
 from quiclab.engine.lane import SCRATCH, TEMPORARY
 from quiclab.errors import BadInput, TrialFailed, Unsupported
@@ -28,13 +28,12 @@ from testbed.measure import Checks, Span, Workload, measure
 from testbed.scenario import Scenario
 from testbed.settings import Settings
 from testbed.workloads.browsing import Browsing, Request, verify_browser_protocols
+from testbed.workloads.page_checks import is_forbidden, verify_lengths, verify_statuses
 from topologies import addresses
 
 _HOST_NAME = re.compile(r"(?!localhost$)([a-z0-9_-]{1,63}\.)*[a-z][a-z0-9-]*")
 _THUMBNAIL = (192, 192)
 _LEAST_LOADED = 0.5  # of a recording's bytes; a replayed page may not ask for all of them
-# The browser's rules kept the page from reading it, whichever protocol brought it.
-_FORBIDDEN = ("BLOCKED", "blocked", "CACHE_MISS")
 _WITHHELD = (
     "The recording may have been logged in, so no picture of it is kept; --capture pictures would."
 )
@@ -214,8 +213,8 @@ class _PageLoad(Workload):
             for origin, way in self._replay.others.items()
         }
         checks = {
-            "status": lambda: _verify_statuses(site, self._requests),
-            "length": lambda: _verify_lengths(site, self._requests),
+            "status": lambda: verify_statuses(site, self._requests),
+            "length": lambda: verify_lengths(site, self._requests),
             "protocol": lambda: verify_browser_protocols(
                 self.lab, self._requests, allowed, others=others
             ),
@@ -276,7 +275,7 @@ class _PageLoad(Workload):
         notes, asked = list(self._site.notes), self._asked
         if self._is_private and self._site.has_bodies:
             notes.append(_WITHHELD)
-        if blocked := [each["url"] for each in self._requests if _is_forbidden(each)]:
+        if blocked := [each["url"] for each in self._requests if is_forbidden(each)]:
             notes.append(f"The browser blocked {len(blocked)} requests, as of {blocked[0][:100]}.")
         if late := [each["url"] for each in self._requests if "ended_at" not in each]:
             notes.append(
@@ -334,59 +333,6 @@ def _rows(site: Site, requests: Sequence[Request], started_at: float) -> list[di
 def _is_icon(url: str) -> bool:
     """The browser asks for that of its own accord."""
     return url.endswith("/favicon.ico")
-
-
-def _is_forbidden(request: Request) -> bool:
-    return any(word in request.get("error", "") for word in _FORBIDDEN)
-
-
-def _with_recordings(
-    site: Site, requests: Sequence[Request]
-) -> Iterator[tuple[Request, list[Resource]]]:
-    """A request for another query is answered as the first that was recorded for its path."""
-    exact: dict[tuple[str, str], list[Resource]] = {}
-    loose: dict[tuple[str, str], list[Resource]] = {}
-    for resource in site.resources:
-        exact.setdefault((resource.method, resource.url), []).append(resource)
-        loose.setdefault((resource.method, resource.url.partition("?")[0]), [resource])
-    for request in requests:
-        method, url = request["method"], request["url"]
-        yield request, exact.get((method, url)) or loose.get((method, url.partition("?")[0]), [])
-
-
-def _verify_statuses(site: Site, requests: Sequence[Request]) -> None:
-    for request, known in _with_recordings(site, requests):
-        url, status, error = request["url"][:100], request.get("status"), request.get("error")
-        if error and not _is_harmless(request, known):
-            raise TrialFailed(f"{error} for {url}")
-        if known and status not in {None, 206, 304, *(each.status for each in known)}:
-            raise TrialFailed(f"{url} was answered with {status}, not {known[0].status}")
-
-
-def _is_harmless(request: Request, known: Sequence[Resource]) -> bool:
-    """Whether a request that ended in an error still did all that its recording asks for."""
-    error, status = request["error"], request.get("status")
-    if _is_forbidden(request):
-        return True
-    if not known:  # it is counted as missing
-        return any(word in error for word in ("ABORTED", "NAME_NOT_RESOLVED", "ERR_FAILED"))
-    if "ABORTED" not in error or status is None:
-        return False
-    # A browser drops the body of a redirect or an error page, and says so.
-    has_no_use = status not in (200, 206) or request["method"] == "HEAD"
-    return has_no_use or request["decoded_bytes"] in _due_bytes(request, known)
-
-
-def _due_bytes(request: Request, known: Sequence[Resource]) -> set[int | None]:
-    return {e.size_bytes if request.get("is_undecoded") else e.decoded_bytes for e in known}
-
-
-def _verify_lengths(site: Site, requests: Sequence[Request]) -> None:
-    for request, known in _with_recordings(site, requests):
-        if known and request.get("status") == 200 and "ended_at" in request:
-            sizes, size = _due_bytes(request, known), request["decoded_bytes"]
-            if not (sizes & {None, size} or "error" in request):
-                raise TrialFailed(f"{request['url'][:100]} has {size} bytes, not {sizes.pop()}")
 
 
 def check(cell: Cell, options: Options) -> None:

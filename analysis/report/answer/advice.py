@@ -36,7 +36,7 @@ _WAITS = {
     "program_s": "waiting for a program",
 }
 _QUIRKS = {
-    "small_buffer": "it comes with a small buffer",
+    "small_buffer": "its buffer is too small for this network",
     "resends_late": "it resends lost packets late",
     "window_cut": "it slows down if setting up takes long",
 }

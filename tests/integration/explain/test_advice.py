@@ -36,24 +36,44 @@ def test_on_a_long_path_it_finds_nginxs_stream_buffer(far_download):
     assert any("http3_stream_buffer_size" in (each["lines"] or "") for each in advice["remedies"])
 
 
-def test_a_printed_remedy_gives_a_fresh_server_the_promised_gain(far_download, tmp_path):
-    (remedy,) = (each for each in far_download[1]["remedies"] if "buffer" in each["title"])
+def as_printed(remedy):
+    """The flags that do to a fresh server what a remedy's text tells its reader to do."""
+    if not remedy["changes"]:
+        return {"server": remedy["title"].split()[2]}
     (change,) = remedy["changes"]
-    assert "server block" in change["where"] and "of memory" in change["price"]
-    flags = {"size": "1MB", "rate": 20, "delay": 60, "loss": 0, "stack": "shipped", "runs": 3}
-    directives = f"{change['lines']},none"
-    library.run(
-        "single_stream",
-        out=tmp_path,
-        protocol="h3",
-        nginx_directives=directives,
-        report=False,
-        **flags,
-    )
-    trials = library.load(tmp_path).trials
-    with_it, without = trials.groupby(trials.nginx_directives.isna()).time_s.median()
-    # The interval is for a median of many runs, and a change under 2 % counts as none.
-    assert remedy["low"] / 1.02 <= with_it / without <= remedy["high"] * 1.02
+    assert change["where"] and change["price"]
+    if "sysctl" in change["where"]:
+        return {"cc": change["lines"].removeprefix("net.ipv4.tcp_congestion_control = ")}
+    return {"server_directives": change["lines"]}
+
+
+def assert_promises_hold(advice, folder, **network):
+    def median_s(name, protocol, **flags):
+        flags |= {"stack": "shipped", "runs": 3, "report": False, "seed": 9, **network}
+        library.run("single_stream", out=folder / name, protocol=protocol, **flags)
+        return library.load(folder / name).trials.time_s.median()
+
+    for number, remedy in enumerate(advice["remedies"]):
+        if remedy["status"] == "helped":
+            protocol = "h" + remedy["title"][5]
+            gain = median_s(str(number), protocol, **as_printed(remedy))
+            gain /= median_s(protocol, protocol)
+            # The interval is for a median of many runs, and a change under 2 % counts as none.
+            assert remedy["low"] / 1.02 <= gain <= remedy["high"] * 1.02, remedy["title"]
+
+
+def test_each_printed_remedy_gives_a_fresh_server_the_promised_gain(far_download, tmp_path):
+    advice = far_download[1]
+    (buffer,) = (each for each in advice["remedies"] if "buffer" in each["title"])
+    assert "server block" in buffer["changes"][0]["where"]
+    assert "of memory" in buffer["changes"][0]["price"]
+    assert_promises_hold(advice, tmp_path, size="1MB", rate=20, delay=60, loss=0)
+
+
+def test_a_first_try_that_times_out_is_no_load(tmp_path):
+    flags = ["--download=5MB", "--audience=dsl", "--timeout=1s"]
+    assert quiclab("advise", *flags, "--out", tmp_path).returncode == 1
+    assert json.loads((tmp_path / "advice.json").read_text())["ground"] == "unmeasured"
 
 
 def test_where_nothing_loads_it_stops_and_claims_nothing(tmp_path):

@@ -3,7 +3,9 @@
 import pytest
 
 from benchmarks.browser import open_page
+from quiclab.process import run
 from quiclab.trial import Status
+from testbed.workloads import page
 from tests.helpers import one_trial, quiclab
 from tests.sites import timed, write_timed
 
@@ -89,3 +91,18 @@ def test_a_moves_trial_tells_when_it_was_and_how_long_validation_took(tmp_path):
     assert float(told.partition("validation took ")[2].split()[0]) >= 50  # a round trip
     assert {"move", "path validated", "first data on the new path"} <= set(seen["marks"])
     assert (seen["errors"], seen["is_reset"], seen["scrolls"]) == ([], True, True)
+
+
+def test_only_the_sites_own_server_gets_its_congestion_control(tmp_path, monkeypatch):
+    def collect(workload, original=page._PageLoad.collect):
+        hosts = workload.lab.network.hosts
+        listed = {name: run(["ss", "-tinHO"], hosts[name].network) for name in ("origin", "client")}
+        workload.trial.note(**listed)
+        original(workload)
+
+    monkeypatch.setattr(page._PageLoad, "collect", collect)
+    site = write_timed(tmp_path, timed("https://shop.test/"), timed("https://other.test/x", 50))
+    notes = load(tmp_path, site, protocol="h2", cc="bbr").evidence.notes
+    served = {(":443 " in line, " bbr " in line) for line in notes["origin"].splitlines()}
+    assert served == {(True, True), (False, False)}
+    assert " cubic " in notes["client"] and " bbr " not in notes["client"]
