@@ -372,6 +372,7 @@ def _check_browser(cell: Cell) -> None:
 
 def prepare(cell: Cell) -> dict[str, str]:
     site = PageSettings.of(cell).site
+    owners.guess(library.find(site))  # so that no lane has to load the list of suffixes
     return {f"site {site}": library.find(site).digest}
 
 
