@@ -25,7 +25,7 @@ _NAMES: dict[str, dict[Any, str]] = {
         "rebind": "a change of port",
     },
     "network": {"3g": "3G", "4g": "4G", "5g": "5G", "dsl": "DSL", "wifi": "Wi-Fi"}
-    | {"leo": "low-orbit satellite", "geo": "geostationary satellite"},
+    | {"starlink": "Starlink", "leo": "low-orbit satellite", "geo": "geostationary satellite"},
     "loss_pct": {0: "no packet loss"},
     "mptcp": {True: "Multipath TCP"},
 }

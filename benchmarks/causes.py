@@ -8,6 +8,7 @@ import itertools
 import random
 import sys
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -75,17 +76,23 @@ def _judge(case: Case, found: Cause | None, facts: PacketFacts) -> str:
     return "unnamed" if case.holdup and case.holdup not in facts.holdups else "right"
 
 
-def main() -> bool:
-    folder, generator = new_folder(), random.Random(sys.argv[2] if sys.argv[2:] else 1)
+def measure(folder: Path, cases: Sequence[Case], **more: str) -> dict[str, Case]:
+    """Into FOLDER/cases, with the seed from the command line. Returns each cell's case."""
+    generator = random.Random(sys.argv[2] if sys.argv[2:] else 1)
     folder.mkdir(exist_ok=True)
-    chosen = settings.run_settings({"out": str(folder / "cases"), "timeout": "60"})
+    chosen = settings.run_settings({"out": str(folder / "cases"), "timeout": "60", **more})
     requests, known = [], dict[str, Case]()
-    for case, protocol in itertools.cycle((e, each) for e in CASES for each in e.protocols):
+    for case, protocol in itertools.cycle((e, each) for e in cases for each in e.protocols):
         requests.append(_request(case, protocol, generator, folder))
         known[make_plan(requests[-1:], chosen.options)[0].id] = case
         if len(known) == COUNT:
             break
     Campaign("causes", requests, chosen).measure("benchmarks.causes", Observer())
+    return known
+
+
+def main() -> bool:
+    known = measure(folder := new_folder(), CASES)
     tally, worst = Counter[str](), 0.0
     with Store(folder / "cases") as store:
         cells = load(store).cells

@@ -1,13 +1,11 @@
 """The commands that read a results folder. They need neither root nor Mininet."""
 
 import tempfile
-import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
 from analysis.export import WRITERS, write_trials_csv
-from analysis.report import story
 from analysis.report.answer.parts import way_out
 from analysis.report.tables import Table, median_of, outcome_of
 from analysis.results import load
@@ -129,42 +127,3 @@ def _show_changes(found: changes.Twins) -> None:
     if found.skipped:
         counts.append(f"{found.skipped} more without a twin")
     print(f"{'; '.join(counts)}. {way_out(compared)}".strip())
-
-
-def explain(arguments: Sequence[str]) -> None:
-    parser = Parser("explain", "Tells where a trial's time went, and writes a page of its packets.")
-    parser.add_argument("folder", type=Path, metavar="DIR")
-    parser.add_argument(
-        "trial",
-        nargs="?",
-        metavar="TRIAL",
-        help="instead of the one furthest from its cell's median",
-    )
-    parser.add_argument(
-        "--out", type=Path, metavar="FILE.html", help="instead of DIR/explain-TRIAL.html"
-    )
-    parsed, _ = parser.read(arguments)
-    if parsed.out and parsed.out.suffix.lower() not in (".html", ".htm"):
-        raise BadInput(f"--out {parsed.out}: name a file that ends in .html")
-    tell_of_trial(parsed.folder, parsed.trial, parsed.out)
-
-
-def tell_of_trial(folder: Path, trial: str | None, path: Path | None = None) -> None:
-    with Store(folder) as store:
-        if trial:
-            store.require_trial(trial)
-        results = load(store)
-        named = (each for each in story.subjects(results) if each.trial.trial == trial)
-        subject = next(named, None) or story.furthest(results)
-        print(subject.title)
-        for sentence in story.story(store, subject):
-            print(textwrap.fill(sentence, 100, initial_indent="- ", subsequent_indent="  "))
-        try:
-            require_writable(path.parent if path else folder)
-        except BadInput as error:
-            raise BadInput(f"{error} for its page, with --out FILE.html") from None
-        from analysis.report.trial_page import write_trial_page  # slow to load
-
-        path = path or folder / subject.page_name
-        write_trial_page(store, [subject, *filter(None, [story.counterpart(subject)])], path)
-    print(f"Page: {path}")

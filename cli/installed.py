@@ -11,8 +11,10 @@ import cli.main
 from quiclab.errors import exit_status
 from quiclab.packages import installed_copy
 
-_READING = [name for name, (module, _, _) in cli.main.COMMANDS.items() if module == "analyse"]
-_WITHOUT_THE_LAB = (*_READING, "completion", "certificates", "doctor")
+_READING = [
+    name for name, (module, _, _) in cli.main.COMMANDS.items() if module in ("analyse", "explain")
+]
+_WITHOUT_THE_LAB = (*_READING, "fit", "completion", "certificates", "doctor")
 
 
 def _hand_over() -> int:

@@ -16,7 +16,7 @@ from campaigns.campaign import Campaign, write_report
 from campaigns.catalogue import find
 from campaigns.files import sweep_file
 from cli import display
-from cli.analyse import tell_of_trial
+from cli.explain import tell_of_trial
 from cli.flags import Parser
 from cli.progress import progress
 from experiments import NAMES

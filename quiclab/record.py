@@ -4,12 +4,12 @@ A link's record is a row of entries in the order in which its frames entered it.
 then the frame, padded to eight bytes. topologies/link/emulator/record.c has the same layout.
 """
 
+import os
 import struct
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 
-MOST_FRAMES = 200_000  # on one link, both ways together; later ones are not recorded
 # On the monotonic clock, in ns: when it entered, when its sending began and ended, and when it
 # left or was dropped. Then its length, whether it went towards the client, its Fate, and whether
 # it got an ECN mark.
@@ -29,6 +29,7 @@ class Fate(IntEnum):
     STRAY = 9
     PROXY = 10  # no link's doing: it reached a tunnel's proxy, and never went in
     BLACK_HOLE = 11
+    BUCKET = 12
 
 
 # Why a packet did not arrive.
@@ -43,7 +44,13 @@ FATES = {
     Fate.STRAY: "a fault of the lab",
     Fate.PROXY: "the tunnel's proxy",
     Fate.BLACK_HOLE: "the MTU black hole",
+    Fate.BUCKET: "the policer",
 }
+
+
+def most_bytes() -> int:
+    """Of one link's record, which lies in memory. Later frames are not recorded."""
+    return max(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 8, 460_000_000)
 
 
 def entry(times_ns: Sequence[int], frame: bytes, is_down: bool, fate: Fate, marked: bool) -> bytes:
@@ -54,7 +61,7 @@ def entry(times_ns: Sequence[int], frame: bytes, is_down: bool, fate: Fate, mark
 class LinkRecord:
     name: str  # its two ends, the one nearer the client first
     is_access: bool
-    entries: bytes
+    entries: bytes | memoryview
     is_cut: bool = False  # more frames came than are recorded
     outages: tuple[tuple[float, float], ...] = ()  # in seconds since the first packet
 

@@ -116,7 +116,7 @@ def size_bytes(text: str) -> int:
 
 
 def queue(text: str) -> str:
-    """A buffer's size in the one spelling that is stored: `200ms`, `100p` or `64000B`."""
+    """A buffer's size in the one spelling that is stored: `200ms`, `100p`, `64000B` or `2bdp`."""
     number, unit = _split(text)
     if unit in _PACKETS:
         if number != int(number) or not 1 <= number <= MAX_QUEUE_PACKETS:
@@ -131,7 +131,11 @@ def queue(text: str) -> str:
         if not 0.001 <= milliseconds <= 60_000:
             raise ValueError("a queue's time is between 1us and 60s")
         return f"{milliseconds:.10g}ms"
-    raise ValueError("a queue is a time, packets or bytes, as in 200ms, 100p or 64KB")
+    if unit == "bdp":
+        if not 0.01 <= number <= 100:
+            raise ValueError("a queue holds between 0.01bdp and 100bdp")
+        return f"{float(number):.10g}bdp"
+    raise ValueError("a queue is a time, packets, bytes or BDPs, as in 200ms, 100p, 64KB or 2bdp")
 
 
 def whole(least: int, most: int) -> Callable[[str], int]:

@@ -9,6 +9,7 @@ from hosts.stacks import MATCHED
 from quiclab import units
 from quiclab.errors import BadInput, Unsupported
 from quiclab.programs import Program
+from quiclab.record import most_bytes
 from quiclab.trial import Cell, Cost, Options
 from testbed import production
 from testbed.network.tunnel import check_tunnel
@@ -160,5 +161,9 @@ def download_cost(cell: Cell) -> Cost:
         measured_s=measured_s,
         measured_cpu_s=0.02 + cpu_s_per_mb * size_bytes / 1e6 + waking_cpu_s,
         setup_cpu_s=starting_cpu_s + reading_cpu_s,
-        memory_bytes=100e6 + 100e6 * scenario.mobile + client.memory_bytes + 2 * size_bytes,
+        memory_bytes=100e6
+        + 100e6 * scenario.mobile
+        + client.memory_bytes
+        + 2 * size_bytes
+        + min(6 * size_bytes, 3 * most_bytes()),
     )

@@ -277,7 +277,7 @@ class Scenario:
         links = (self.up, self.down), (self.next_up, self.next_down)
         return max(
             round(way.peak_mbit * 125 * (back.longest_delay_ms + way.longest_delay_ms + beyond_ms))
-            + way.queue_bytes
+            + max(each.queue_bytes for each in way.queues().values())
             for back, way in (each[::-1] if self.client_sends else each for each in links)
         )
 

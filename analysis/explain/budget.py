@@ -11,7 +11,9 @@ import numpy
 from analysis.explain import holdups, waits
 from analysis.explain.columns import BUDGET
 from analysis.explain.delivery import Delivery
-from analysis.explain.reading.packets import Packet
+from analysis.explain.holdups import Backhaul
+from analysis.explain.reading.connection import Connection
+from analysis.explain.reading.packets import Packets
 from analysis.explain.spans import Spans, Timeline, numbers
 
 _STUCK_S = 0.05  # of silence in a handshake; a delayed acknowledgement takes 40 ms
@@ -78,20 +80,20 @@ class Budget:
         delivery: Delivery,
         setting: Setting,
         repeated_bytes: int = 0,
-        others: Sequence[Packet] = (),
+        backhaul: Backhaul | None = None,
     ) -> None:
-        """The receiver had the first `repeated_bytes` already. It may wait for the `others`,
-        which a proxy and its origin exchange.
-        """
+        """The receiver had the first `repeated_bytes` already."""
         self.delivery, self._setting, connection = delivery, setting, delivery.connection
         ended_s = setting.end_s if setting.is_whole else None
         self.exchanges = [waits.Exchange.of(delivery, e, ended_s) for e in connection.responses]
         self.begun = min((each.begun for each in self.exchanges), default=math.inf)
         self.whole = max((each.whole for each in self.exchanges), default=math.inf)
-        self.link_use = waits.link_use(connection.wire, setting.access, setting.end_s)
+        self.link_use = waits.link_use(
+            connection.wire, setting.access, setting.end_s, client_sends=connection.client_sends
+        )
         self.slowdowns = waits.slowdowns(delivery)
         self.idle_restarts = holdups.idle_restarts(delivery)
-        spans = self._spans(repeated_bytes, others)
+        spans = self._spans(repeated_bytes, backhaul)
         self.timeline = self._with_early_exit(self._paint(spans), spans["unsent"].merged())
 
     def _with_early_exit(self, timeline: Timeline, unsent: Spans) -> Timeline:
@@ -99,22 +101,26 @@ class Budget:
         waiting = Spans(edges[:-1][is_slow_start], edges[1:][is_slow_start])
         ended = holdups.early_exit(self.delivery, waiting, unsent)
         # A lost packet without data ends slow start too.
-        lost = (e.sent for e in self.delivery.connection.wire if e.is_forward and e.is_dropped)
-        was_lost = min(lost, default=math.inf) < ended + 2 * self.delivery.round_trip_s
+        wire = self.delivery.connection.wire
+        lost = wire.sent[self.delivery.connection.is_forward(wire) & wire.is_dropped]
+        was_lost = lost.min(initial=math.inf) < ended + 2 * self.delivery.round_trip_s
         reason = Reason.CONGESTION if was_lost else Reason.EARLY_EXIT
         timeline.labels[is_slow_start & (timeline.middles > ended)] = reason
         return timeline
 
-    def _spans(self, repeated_bytes: int, others: Sequence[Packet]) -> dict[str, Spans]:
+    def _spans(self, repeated_bytes: int, backhaul: Backhaul | None) -> dict[str, Spans]:
         delivery, connection, exchanges = self.delivery, self.delivery.connection, self.exchanges
         signals = numpy.sort(numpy.concatenate(list(self.slowdowns.values())))
+        unseen = [connection.opened] * connection.is_late  # its slow start was over by then
         trip_s = delivery.round_trip_s or _handshake_trip_s(connection.packets)
-        timer, quiet = waits.silences([*connection.wire, *others], trip_s)
+        wire = connection.wire
+        everything = Packets.joined([wire, backhaul.packets]) if backhaul else wire
+        timer, quiet = waits.silences(everything, trip_s)
         slack, empty = waits.sender_idle(delivery, signals)
         moves = waits.moves(delivery)
-        heard, think_s = holdups.thinking(connection, exchanges, others)
+        heard, think_s = holdups.thinking(connection, exchanges, backhaul)
         begun = numbers([each.begun for each in exchanges])
-        thought = begun if others else numpy.minimum(heard + think_s, begun)
+        thought = begun if backhaul else numpy.minimum(heard + think_s, begun)
         unsent = {
             each.response.stream: (max(at, self.begun), each.all_sent)
             for each, at in zip(exchanges, thought, strict=True)
@@ -129,20 +135,16 @@ class Budget:
                 bounds = unsent[limit.stream]
                 stream_credit += zip(out.starts.clip(*bounds), out.ends.clip(*bounds), strict=True)
         is_stuck = quiet.ends - quiet.starts > _STUCK_S
-        first_drop = min(
-            (each.gone for each in connection.wire if each.is_dropped), default=math.inf
-        )
+        first_drop = wire.gone[wire.is_dropped].min(initial=math.inf)
         return {
-            "opening": Spans(
-                connection.opened, self.begun if exchanges else _last(connection.packets)
-            ),
+            "opening": Spans(connection.opened, self.begun if exchanges else _last(connection)),
             "asked": Spans.of((each.response.asked, each.whole) for each in exchanges),
             "answering": Spans.of((each.begun, each.whole) for each in exchanges),
             "unsent": Spans.of(unsent.values()),
             "last flight": Spans.of((each.last_left, each.whole) for each in exchanges),
-            "slowed": waits.after_slowdown(signals, moves.ends),
+            "slowed": waits.after_slowdown(numpy.append(unseen, signals), moves.ends),
             "thinking": Spans(heard, heard + think_s),
-            "relayed": Spans.of((e.response.heard, e.begun) for e in exchanges if others),
+            "relayed": Spans.of((e.response.heard, e.begun) for e in exchanges if backhaul),
             "retry": holdups.retry(connection),
             "amplification": holdups.amplification(connection),
             "no stream": holdups.stream_limit(connection, exchanges),
@@ -166,13 +168,13 @@ class Budget:
             "outage": self._setting.outages,
         }
 
-    def _wasted(self, repeated_bytes: int) -> list[Packet]:
+    def _wasted(self, repeated_bytes: int) -> Packets:
         delivery, is_wasted = self.delivery, self.delivery.is_wasted.copy()
         if repeated_bytes and self.exchanges:
             moments, totals = delivery.use_of(self.exchanges[0].response.chunks)
             until = moments[totals <= repeated_bytes].max(initial=-math.inf)
             is_wasted |= (self.begun <= delivery.sent) & (delivery.sent <= until)
-        return [delivery.connection.data[row] for row in numpy.flatnonzero(is_wasted)]
+        return delivery.connection.packets[delivery.connection.data[is_wasted]]
 
     def _paint(self, spans: dict[str, Spans]) -> Timeline:
         cuts = (edges for each in spans.values() for edges in (each.starts, each.ends))
@@ -225,21 +227,20 @@ class Budget:
         return timeline.runs()
 
 
-def _last(packets: Sequence[Packet]) -> float:
+def _last(connection: Connection) -> float:
     """For a connection without requests: the end of its handshake, if it got a real answer."""
-    answers = [
-        each.arrived
-        for each in packets
-        if each.is_down
-        and each.arrived < math.inf
-        and (each.is_tcp or any(part.kind != "initial" for part in each.parts))
-    ]
-    return answers[:2][-1] if answers else math.inf
+    arrived = connection.packets.arrived
+    is_answer = connection.packets.is_down & (arrived < math.inf)
+    if connection.transport == "quic":
+        is_answer &= connection.numbers >= 0
+        for row, parts in connection.handshake():
+            is_answer[row] = is_answer[row] and any(each.kind != "initial" for each in parts)
+    return float(arrived[is_answer][:2][-1]) if is_answer.any() else math.inf
 
 
-def _handshake_trip_s(packets: Sequence[Packet]) -> float:
-    ways = [[e.arrived - e.sent for e in packets if e.is_down == down] for down in (False, True)]
-    trip_s = sum(min(each, default=math.inf) for each in ways)
+def _handshake_trip_s(packets: Packets) -> float:
+    ways = (packets.is_down, ~packets.is_down)
+    trip_s = float(sum((packets.arrived - packets.sent)[e].min(initial=math.inf) for e in ways))
     return trip_s if trip_s < math.inf else 0.0
 
 

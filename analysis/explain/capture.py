@@ -4,14 +4,17 @@ import json
 import math
 import struct
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from analysis.explain.reading import frames
+import numpy
+
 from analysis.explain.reading.connection import Connection
-from analysis.explain.reading.packets import Packet
-from analysis.explain.reading.traffic import Traffic
+from analysis.explain.reading.quic import frames
+from analysis.explain.reading.recorded import Batch
+from analysis.explain.reading.traffic import BEYOND, NOT_IP, Traffic
+from analysis.explain.spans import Mask, Numbers
 from quiclab.record import FATES, Fate, PacketRecord
 
 _ETHERNET, _SNAPSHOT_BYTES = 1, 262_144
@@ -21,12 +24,36 @@ _COMMENT, _NAME, _TLS_KEY_LOG = 1, 2, 0x544C534B
 
 def write_captures(folder: Path, record: PacketRecord, traffic: Traffic, started_at: float) -> None:
     start = started_at + time.time() - time.monotonic()
-    outer, inner = [*traffic.packets, *traffic.others], traffic.inner
-    (folder / "packets.pcapng").write_bytes(b"".join(_pcapng(record, outer, inner, start)))
-    (folder / "client").mkdir(exist_ok=True)
-    own = [each for each in outer if any(record.links[e.link].is_access for e in each.passages)]
-    (folder / "client" / "packets.pcap").write_bytes(b"".join(_pcap([*own, *inner], start)))
+    recorded, is_ip = traffic.recorded, traffic.kinds != NOT_IP
+    _write(folder / "packets.pcapng", _pcapng(record, traffic, start))
+    packets, access = recorded.packets, [each.is_access for each in record.links]
+    on_access = is_ip & numpy.isfinite(packets.entered[:, access]).any(axis=1)
+    at_client = [
+        (recorded, on_access),
+        *((e, numpy.ones(len(e.packets), bool)) for e in traffic.inner),
+    ]
+    _write(folder / "client" / "packets.pcap", _pcap(at_client, start, is_client=True))
     (folder / "client" / "tls.keys").write_text(record.keys)
+    at_server = [(recorded, is_ip & (traffic.kinds != BEYOND))]
+    _write(folder / "server.pcap", _pcap(at_server, start, is_client=False))
+
+
+def _write(path: Path, pieces: Iterable[bytes]) -> None:
+    path.parent.mkdir(exist_ok=True)
+    with path.open("wb") as file:
+        file.writelines(pieces)
+
+
+def _by_time(moments: Iterable[Numbers]) -> Iterator[tuple[float, int, int]]:
+    """The finite ones, each with the number of its batch and its row."""
+    return iter(
+        sorted(
+            (at, number, row)
+            for number, own in enumerate(moments)
+            for row, at in enumerate(own.tolist())
+            if at < math.inf
+        )
+    )
 
 
 def _padded(data: bytes) -> bytes:
@@ -41,34 +68,40 @@ def _block(kind: int, body: bytes, option: int = 0, text: str = "") -> bytes:
     return struct.pack("<I", kind) + size + body + size
 
 
-def _pcapng(
-    record: PacketRecord, outer: list[Packet], inner: list[Packet], start: float
-) -> Iterator[bytes]:
+def _pcapng(record: PacketRecord, traffic: Traffic, start: float) -> Iterator[bytes]:
     """Each packet as it left its sender: at a gap in TCP, Wireshark would stop decrypting."""
     yield _block(_SECTION, struct.pack("<IHHq", 0x1A2B3C4D, 1, 0, -1))
     for name in ("links", "inside the tunnel"):
         yield _block(_INTERFACE, struct.pack("<HxxI", _ETHERNET, _SNAPSHOT_BYTES), _NAME, name)
     keys = record.keys.encode()
     yield _block(_SECRETS, struct.pack("<II", _TLS_KEY_LOG, len(keys)) + keys)
-    packets = [(0, each) for each in outer] + [(1, each) for each in inner]
-    for interface, packet in sorted(packets, key=lambda each: each[1].sent):
-        high, low = divmod(round((start + packet.sent) * 1e6), 1 << 32)
-        head = struct.pack("<5I", interface, high, low, len(packet.frame), len(packet.frame))
-        if packet.is_dropped:
-            link = record.links[packet.passages[-1].link].name
-            comment = f"dropped on {link} by {FATES[Fate(packet.fate)]}"
-        elif packet.arrived < math.inf:
-            comment = f"arrived after {1000 * (packet.arrived - packet.sent):.2f} ms"
+    batches = [traffic.recorded, *traffic.inner]
+    moments = [each.packets.sent for each in batches]
+    moments[0] = numpy.where(traffic.kinds == NOT_IP, math.inf, moments[0])
+    for sent, number, row in _by_time(moments):
+        packets, frame = batches[number].packets, batches[number].frame(row)
+        high, low = divmod(round((start + sent) * 1e6), 1 << 32)
+        head = struct.pack("<5I", min(number, 1), high, low, len(frame), len(frame))
+        if (fate := Fate(packets.fate[row])) in FATES:
+            comment = f"dropped on {record.links[packets.link[row]].name} by {FATES[fate]}"
+        elif fate is Fate.DELIVERED:
+            comment = f"arrived after {1000 * (packets.gone[row] - sent):.2f} ms"
         else:
             comment = "still on its way at the end"
-        yield _block(_PACKET, head + packet.frame, _COMMENT, comment)
+        yield _block(_PACKET, head + frame, _COMMENT, comment)
 
 
-def _pcap(packets: list[Packet], start: float) -> Iterator[bytes]:
-    """What the client sent and got, when it did."""
+def _pcap(chosen: list[tuple[Batch, Mask]], start: float, *, is_client: bool) -> Iterator[bytes]:
+    """What one end sent and got, when it did."""
     yield struct.pack("<IHH8xII", 0xA1B2C3D4, 2, 4, _SNAPSHOT_BYTES, _ETHERNET)
-    seen = [(each.arrived if each.is_down else each.sent, each.frame) for each in packets]
-    for at, frame in sorted(each for each in seen if each[0] < math.inf):
+    moments = []
+    for batch, is_chosen in chosen:
+        seen = numpy.where(
+            batch.packets.is_down == is_client, batch.packets.arrived, batch.packets.sent
+        )
+        moments.append(numpy.where(is_chosen, seen, math.inf))
+    for at, number, row in _by_time(moments):
+        frame = chosen[number][0].frame(row)
         yield struct.pack("<4I", *divmod(round((start + at) * 1e6), 10**6), len(frame), len(frame))
         yield frame
 
@@ -92,17 +125,19 @@ def write_qlog(folder: Path, traffic: Traffic) -> None:
 
 
 def _events(connection: Connection, is_server: bool) -> Iterator[dict[str, Any]]:
-    for packet in connection.packets:
-        is_own = packet.is_down == is_server
-        at = packet.sent if is_own else packet.arrived
-        for part in packet.parts if at < math.inf else ():
+    packets = connection.packets
+    arrived, is_dropped = packets.arrived, packets.is_dropped
+    for row, parts in connection.parts.items():
+        is_own = packets.is_down[row] == is_server
+        at = float(packets.sent[row] if is_own else arrived[row])
+        for part in parts if at < math.inf else ():
             header = {"packet_type": part.kind, "packet_number": max(part.number, 0)}
             logged = [{"frame_type": frames.name_of(each), **_fields(each)} for each in part.frames]
             data = {"header": header, "raw": {"length": part.size}, "frames": logged}
             moment = {"time": round(1000 * (at - connection.opened), 3)}
             name = "transport:packet_sent" if is_own else "transport:packet_received"
             yield moment | {"name": name, "data": data}
-            if is_own and packet.is_dropped:
+            if is_own and is_dropped[row]:
                 yield moment | {"name": "recovery:packet_lost", "data": {"header": header}}
 
 
@@ -114,8 +149,11 @@ def _fields(frame: frames.Frame) -> dict[str, Any]:
             return {"offset": offset, "length": len(data)}
         case frames.Datagram(data):
             return {"length": len(data)}
-        case frames.Ack(ranges):
-            return {"acked_ranges": [[start, end - 1] for start, end in reversed(ranges)]}
+        case frames.Ack(ranges, delay_us):
+            return {
+                "ack_delay": delay_us / 1000,
+                "acked_ranges": [[start, end - 1] for start, end in reversed(ranges)],
+            }
         case frames.PathChallenge(data) | frames.PathResponse(data):
             return {"data": data.hex()}
         case frames.Other():

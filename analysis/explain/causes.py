@@ -38,7 +38,7 @@ def cause_of_budget(evidence: Evidence, metrics: Mapping[str, Any]) -> Cause:
 
 
 def _name(facts: PacketFacts, evidence: Evidence) -> str:
-    spent, span_s, slowdowns = facts.budget, facts.span_s, facts.slowdowns
+    spent, span_s, slowdowns = facts.budget, sum(facts.budget.values()), facts.slowdowns
     latency_s, link_s = spent["handshake_s"] + spent["slow_start_s"], spent["link_s"]
     slowed_s = spent["congestion_s"] + spent["recovery_s"]
     if slowdowns.reordering > slowdowns.loss + slowdowns.mark:
@@ -67,7 +67,8 @@ def _name(facts: PacketFacts, evidence: Evidence) -> str:
 
 
 def _use(facts: PacketFacts) -> str:
-    assert facts.busiest
+    if not facts.busiest:
+        return "was too short or too sparse to show the link's rate"
     link, is_down, share = facts.busiest
     return f"used {100 * share:.0f} % of {link}{'' if is_down else ' upwards'}"
 
@@ -77,7 +78,8 @@ def _reason(facts: PacketFacts, name: str) -> str:
     spent, flight = facts.budget, f"about {facts.in_flight_bytes / 1000:.0f} KB was in flight"
 
     def share(*columns: str) -> str:
-        return f"{100 * sum(spent[each] for each in columns) / facts.span_s:.0f} % of the time"
+        part = sum(spent[each] for each in columns) / (sum(spent.values()) or 1)
+        return f"{100 * part:.0f} % of the time"
 
     slowed = share("congestion_s", "recovery_s")
     has_own_limit = 2 * facts.own_limit_s > spent["flow_control_s"]

@@ -5,15 +5,15 @@ packet need not have the same bounds as the lost one.
 """
 
 import functools
-import itertools
 from collections.abc import Sequence
 from typing import Any
 
 import numpy
 import numpy.ma  # which numpy.unique would load anew in each lane
 
-from analysis.explain.reading.connection import Connection, Limit, Range, Response
-from analysis.explain.reading.quic import STREAM_SPAN
+from analysis.explain.reading.connection import Connection, Limit, Response
+from analysis.explain.reading.quic.conversation import STREAM_SPAN
+from analysis.explain.reading.streams import Range
 from analysis.explain.spans import Indexes, Mask, Numbers, Spans, numbers
 from quiclab.record import Fate
 
@@ -28,29 +28,22 @@ def _least(count: int, places: Indexes, values: Any) -> Numbers:
     return found
 
 
-def _columns(rows: Sequence[tuple[float, ...]], count: int, kind: type) -> Any:
-    """numpy.array takes several times as long over named tuples."""
-    return numpy.fromiter(itertools.chain.from_iterable(rows), kind).reshape(-1, count).T
-
-
 class Delivery:
     """Arrays have an entry for each packet with data, unless their names say `cell` or `copy`."""
 
     def __init__(self, connection: Connection) -> None:
-        self.connection, data = connection, connection.data
-        self.sent = numbers([each.sent for each in data])
-        self.arrived = numbers([each.arrived for each in data])
-        self.gone = numbers([each.gone for each in data])
-        self.fates = numpy.array([each.fate for each in data], dtype=numpy.int64)
+        self.connection, packets, rows = connection, connection.packets, connection.data
+        self.sent, self.arrived = packets.sent[rows], packets.arrived[rows]
+        self.gone, self.fates = packets.gone[rows], packets.fate[rows]
         self.is_dropped: Mask = self.fates > Fate.DELIVERED
-        self.sizes = numbers(connection.sizes)
-        self.acknowledged = numpy.maximum(numbers(connection.acknowledged), self.sent)
+        self.sizes = numbers(connection.counted_bytes[rows])
+        self.acknowledged = numpy.maximum(connection.acknowledged, self.sent)
         self._cut_into_cells()
         self._find_resends()
         self._follow_flight()
 
     def _cut_into_cells(self) -> None:
-        packets, starts, ends = _columns(self.connection.pieces, 3, numpy.int64)
+        packets, starts, ends = self.connection.pieces
         self.last_ends: Indexes = numpy.zeros(len(self.sent), numpy.int64)
         self.last_ends[packets] = ends
         self.edges: Indexes = numpy.unique(numpy.concatenate([starts, ends]))
@@ -142,6 +135,17 @@ class Delivery:
         soonest_after = numpy.minimum.accumulate(numpy.append(self.arrived, _NEVER)[::-1])[::-1][1:]
         return numpy.isfinite(self.arrived) & (self.arrived > soonest_after)
 
+    @functools.cached_property
+    def _by_arrival(self) -> tuple[Numbers, Numbers]:
+        order = self.arrived.argsort(kind="stable")
+        return self.arrived[order], self.sent[order]
+
+    def last_sent_of(self, arrival: float) -> float:
+        """Of the packets that arrived just then."""
+        arrived, sent = self._by_arrival
+        row = arrived.searchsorted(arrival, "right") - 1
+        return float(sent[row]) if arrived[row] == arrival else -_NEVER
+
     def cells_of(self, start: int, end: int) -> slice:
         first = int(self.edges.searchsorted(start, "right")) - 1
         return slice(max(first, 0), int(self.edges.searchsorted(end)))
@@ -162,7 +166,7 @@ class Delivery:
         """Moments, and how many bytes of these chunks had been sent by each."""
         if chunks is None:
             return self.sent, self.new_bytes.cumsum()
-        if not chunks:
+        if not chunks or not len(self.edges):
             return numbers([]), numbers([])
         bounds = numbers(numpy.array(chunks).ravel() - chunks[0][0])
         totals = numpy.append(0, (bounds[1::2] - bounds[::2]).cumsum())
@@ -211,7 +215,8 @@ class Delivery:
 
 def _steps(limit: Limit) -> tuple[Numbers, Numbers]:
     """Credit is never taken back, though its messages may overtake one another."""
-    moments, values = _columns(sorted(limit.steps), 2, numpy.float64)
-    values = numpy.maximum.accumulate(values)
+    order = numpy.lexsort((limit.total_bytes, limit.heard))
+    order = order[limit.heard[order] < _NEVER] if limit.heard.min() < _NEVER else order
+    moments, values = limit.heard[order], numpy.maximum.accumulate(limit.total_bytes[order])
     is_new = numpy.diff(values, prepend=-1) > 0
     return moments[is_new], values[is_new]

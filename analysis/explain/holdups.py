@@ -1,54 +1,83 @@
 """Waits that have a name of their own within their column. docs/causes.md lists them."""
 
-import itertools
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy
 
 from analysis.explain.delivery import Delivery
 from analysis.explain.reading.connection import Connection
-from analysis.explain.reading.frames import Crypto
-from analysis.explain.reading.packets import Packet
+from analysis.explain.reading.packets import Packets
+from analysis.explain.reading.quic.frames import Crypto, Part
 from analysis.explain.spans import Numbers, Spans, numbers
 from analysis.explain.waits import Exchange
 
 _AMPLIFICATION, _LEAST_DATAGRAM_BYTES = 3, 1200  # RFC 9000, sections 8.1 and 14.1
 _LEAST_THINK_S = 0.01  # a shorter time is that of any server
 _AT_ONCE_S = 0.005
-_BULK_BYTES = 1000  # more than tickets and settings take
+_BULK_BYTES = 1050  # more than tickets and settings take
 _STALLED_ROUNDS, _LEAST_GROWTH = 4, 2  # slow start would give 8 times as much, or 3 at the least
 _LEAST_IDLE_S = 0.2  # Linux's shortest resend timer
+_MOST_ROUNDS, _LEAST_ROUND_S = 100_000, 0.001
+_FIRST_PACKETS = 50  # that hold any handshake
+
+
+class Backhaul(NamedTuple):
+    """What a proxy and its origin exchanged."""
+
+    packets: Packets
+    is_tcp: bool
 
 
 def retry(connection: Connection) -> Spans:
-    retries = (e.arrived for e in connection.packets[:20] if e.parts and e.parts[0].kind == "retry")
-    arrived = min(retries, default=math.inf)
+    rows = [row for row, parts in connection.handshake() if parts[0].kind == "retry"]
+    arrived = connection.packets[numpy.array(rows, int)].arrived.min(initial=math.inf)
     return Spans(connection.opened, arrived) if arrived < math.inf else Spans()
+
+
+class _Datagram(NamedTuple):
+    is_down: bool
+    sent: float
+    arrived: float
+    size: int
+    handshake: list[Part]
+
+
+def _first_datagrams(connection: Connection) -> list[_Datagram]:
+    rows = numpy.arange(min(len(connection.packets), _FIRST_PACKETS))
+    first = connection.packets[rows]
+    columns = first.is_down, first.sent, first.arrived, connection.payload_bytes[rows]
+    parts = (
+        [e for e in connection.parts.get(row, ()) if e.kind == "handshake"] for row in rows.tolist()
+    )
+    return sorted(map(_Datagram, *(each.tolist() for each in columns), parts), key=lambda e: e.sent)
+
+
+def _handshake_reach(datagram: _Datagram) -> int:
+    frames = (frame for part in datagram.handshake for frame in part.frames)
+    return max((e.offset + len(e.data) for e in frames if isinstance(e, Crypto)), default=0)
 
 
 def amplification(connection: Connection) -> Spans:
     """The server stopped in mid-handshake, with three times as much sent as it had received."""
     reached, sent_bytes, stopped, spans = 0, 0, math.inf, []
-    from_client = [each for each in connection.packets[:50] if not each.is_down]
-    for packet in (each for each in connection.packets[:50] if each.is_down):
-        pieces = (f for e in packet.parts if e.kind == "handshake" for f in e.frames)
-        ends = [each.offset + len(each.data) for each in pieces if isinstance(each, Crypto)]
-        if max(ends, default=0) > reached:
-            reached = max(ends)
-            spans += [(stopped, packet.sent)] if packet.sent - stopped > _AT_ONCE_S else []
+    first = _first_datagrams(connection) if connection.parts else []
+    for own in (each for each in first if each.is_down):
+        if _handshake_reach(own) > reached:
+            reached = _handshake_reach(own)
+            spans += [(stopped, own.sent)] if own.sent - stopped > _AT_ONCE_S else []
             stopped = math.inf
-        sent_bytes += len(packet.payload)
-        heard = [each for each in from_client if each.arrived <= packet.sent]
-        is_validated = any(part.kind == "handshake" for each in heard for part in each.parts)
-        room_bytes = _AMPLIFICATION * sum(len(each.payload) for each in heard) - sent_bytes
-        if not is_validated and room_bytes < _LEAST_DATAGRAM_BYTES:
-            stopped = min(stopped, packet.sent)
+        sent_bytes += own.size
+        heard = [each for each in first if not each.is_down and each.arrived <= own.sent]
+        room_bytes = _AMPLIFICATION * sum(each.size for each in heard) - sent_bytes
+        if not any(each.handshake for each in heard) and room_bytes < _LEAST_DATAGRAM_BYTES:
+            stopped = min(stopped, own.sent)
     return Spans.of(spans)
 
 
 def thinking(
-    connection: Connection, exchanges: Sequence[Exchange], backhaul: Sequence[Packet]
+    connection: Connection, exchanges: Sequence[Exchange], backhaul: Backhaul | None
 ) -> tuple[Numbers, float]:
     """When the origin could begin on each request, and how long it took at the least.
 
@@ -57,7 +86,9 @@ def thinking(
     heard = numbers([each.response.heard for each in exchanges])
     answered = numbers([each.begun if each.response.chunks else math.inf for each in exchanges])
     # A server can't read a request before the client's last handshake message, except in 0-RTT.
-    finishes = (e.arrived for e in connection.packets[:50] if not e.is_down and _has_finish(e))
+    finishes = (
+        e.arrived for e in _first_datagrams(connection) if not e.is_down and _handshake_reach(e)
+    )
     ready = min(finishes, default=connection.early_data_ended)
     heard = numpy.where(ready < answered, numpy.maximum(heard, ready), heard)
     if backhaul:
@@ -68,21 +99,15 @@ def thinking(
     return heard, float(least_s) if has_thought else 0.0
 
 
-def _at_origin(
-    heard: Numbers, answered: Numbers, backhaul: Sequence[Packet]
-) -> tuple[Numbers, Numbers]:
+def _at_origin(heard: Numbers, answered: Numbers, backhaul: Backhaul) -> tuple[Numbers, Numbers]:
     """From those moments at a proxy, whose own connection has no keys in the record."""
-    first, way_s = backhaul[0], min(each.gone - each.sent for each in backhaul[:50])
-    heard = numpy.maximum(heard + way_s, first.sent + (5 if first.is_tcp else 3) * way_s)
+    packets = backhaul.packets
+    way_s = (packets.gone - packets.sent)[:_FIRST_PACKETS].min()
+    heard = numpy.maximum(heard + way_s, packets.sent[0] + (5 if backhaul.is_tcp else 3) * way_s)
     # A proxy passes nothing on before it has a whole TLS record, which can take round trips.
-    bulk = numbers([e.sent for e in backhaul if e.is_down and len(e.payload) > _BULK_BYTES])
+    bulk = numpy.sort(packets.sent[packets.is_down & (packets.size > _BULK_BYTES)])
     begun = numpy.append(bulk, math.inf)[bulk.searchsorted(heard)]
     return heard, numpy.minimum(answered - way_s, begun)
-
-
-def _has_finish(packet: Packet) -> bool:
-    frames = (frame for part in packet.parts if part.kind == "handshake" for frame in part.frames)
-    return any(isinstance(each, Crypto) for each in frames)
 
 
 def stream_limit(connection: Connection, exchanges: Sequence[Exchange]) -> Spans:
@@ -106,21 +131,19 @@ def early_exit(delivery: Delivery, waiting: Spans, unsent: Spans) -> float:
     trip_s, sent = delivery.round_trip_s, delivery.sent
     if not trip_s or not len(sent):
         return math.inf
-    edges = numpy.arange(sent[0], sent[-1], trip_s)
-    edges = edges[edges < waiting.ends.max(initial=-math.inf)]
-    peaks = [
-        delivery.in_flight[a:b].max(initial=0)
-        for a, b in itertools.pairwise(sent.searchsorted(edges))
-    ]
-    is_held = [
-        waiting.total(a, b) > 0.2 * trip_s and unsent.total(a, b) > 0.95 * trip_s
-        for a, b in itertools.pairwise(edges)
-    ]
-    for first in range(len(peaks) - _STALLED_ROUNDS + 1):
-        last = first + _STALLED_ROUNDS - 1
-        if all(is_held[first : last + 1]) and 0 < peaks[last] < _LEAST_GROWTH * peaks[first]:
-            return float(edges[first])
-    return math.inf
+    trip_s = max(trip_s, _LEAST_ROUND_S)
+    end = min(sent[-1], sent[0] + _MOST_ROUNDS * trip_s, waiting.ends.max(initial=sent[0]))
+    edges = numpy.arange(sent[0], end, trip_s)
+    if len(edges) <= _STALLED_ROUNDS:
+        return math.inf
+    peaks = numpy.zeros(len(edges))
+    numpy.maximum.at(peaks, edges.searchsorted(sent, "right") - 1, delivery.in_flight)
+    waited_s, unsent_s = (numpy.diff(each.held_by(edges)) for each in (waiting, unsent))
+    is_held = (waited_s > 0.2 * trip_s) & (unsent_s > 0.95 * trip_s)
+    stayed = numpy.convolve(is_held, numpy.ones(_STALLED_ROUNDS), "valid") == _STALLED_ROUNDS
+    first, last = peaks[: len(stayed)], peaks[_STALLED_ROUNDS - 1 : -1]
+    stalled = edges[: len(stayed)][stayed & (last > 0) & (last < _LEAST_GROWTH * first)]
+    return float(stalled.min(initial=math.inf))
 
 
 def idle_restarts(delivery: Delivery) -> Numbers:

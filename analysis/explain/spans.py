@@ -46,6 +46,18 @@ class Spans:
         starts = numpy.append(self.starts[:1], next_starts[numpy.isfinite(next_starts)])
         return Spans(starts, numpy.append(ends, numpy.inf)[: len(starts)])
 
+    def held_by(self, moments: Numbers) -> Numbers:
+        """The time that any of them holds from the first of these rising moments to each."""
+        merged = self.merged()
+        bounds = numpy.column_stack([merged.starts, merged.ends]).ravel()
+        bounds = numpy.append(moments[0], bounds.clip(moments[0], moments[-1]))
+        is_held = numpy.arange(len(bounds)) % 2 == 0
+        return numbers(
+            numpy.interp(
+                moments, bounds, (numpy.diff(bounds, prepend=moments[0]) * is_held).cumsum()
+            )
+        )
+
     def total(self, start: float, end: float) -> float:
         """The time between these two that any of them holds."""
         merged = self.merged()

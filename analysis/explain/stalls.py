@@ -7,9 +7,9 @@ from collections.abc import Sequence
 import numpy
 
 from analysis.explain.budget import Budget
-from analysis.explain.reading.frames import MaxData, MaxStreamData, name_of
-from analysis.explain.reading.packets import Packet
-from analysis.explain.spans import numbers
+from analysis.explain.reading.connection import Connection
+from analysis.explain.reading.quic.frames import MaxData, MaxStreamData, name_of
+from analysis.explain.spans import Mask, numbers
 from quiclab.evidence.packets import Move, Stall
 from quiclab.units import counted
 
@@ -29,13 +29,14 @@ def longest_stall(budgets: Sequence[Budget], end_s: float) -> Stall | None:
 
 
 def first_move(budgets: Sequence[Budget], moved_s: float) -> Move | None:
-    old = budgets[0].delivery.connection.packets[0].client
+    old = budgets[0].delivery.connection.clients[0]
     for budget in budgets:
-        connection = budget.delivery.connection
-        new = [each for each in connection.packets if each.client != old and each.sent >= moved_s]
-        if sent := [each.sent for each in new if not each.is_down]:
-            data = (e for e in connection.data if e.client != old and e.sent >= budget.begun)
-            resumed_s = min((each.arrived for each in data), default=math.inf)
+        connection, delivery = budget.delivery.connection, budget.delivery
+        is_new = numpy.array([each != old for each in connection.clients])[connection.paths]
+        packets = connection.packets
+        if sent := packets.sent[is_new & ~packets.is_down & (packets.sent >= moved_s)][:1].tolist():
+            is_resumed = is_new[connection.data] & (delivery.sent >= budget.begun)
+            resumed_s = float(delivery.arrived[is_resumed].min(initial=math.inf))
             checks = [(round(a, 4), round(b, 4)) for a, b in connection.validations]
             return Move(
                 round(sent[0], 4),
@@ -50,13 +51,14 @@ def describe_end(budget: Budget, end_s: float) -> str:
     delivery, connection = budget.delivery, budget.delivery.connection
     is_fresh = (delivery.arrived <= end_s) & ~delivery.is_wasted
     since_s = float(delivery.arrived[is_fresh].max(initial=0))
-    later = [each for each in connection.packets if since_s <= each.sent <= end_s]
+    packets = connection.packets
+    is_later = (since_s <= packets.sent) & (packets.sent <= end_s)
     sentences = [
         f"New data last arrived at {since_s:.3f} s." if since_s else "No data ever arrived."
     ]
     for name, is_down in ("server", True), ("client", False):
         sentences.append(
-            f"From then on the {name} {_sent([e for e in later if e.is_down == is_down])}."
+            f"From then on the {name} {_sent(connection, is_later & (packets.is_down == is_down))}."
         )
     sender, receiver = ("client", "server") if connection.client_sends else ("server", "client")
     if not any(each.heard <= end_s for each in connection.responses):
@@ -74,38 +76,39 @@ def describe_end(budget: Budget, end_s: float) -> str:
             f"and the {receiver} lacked {missing.sum():,} of the bytes that were sent."
         )
         if is_spent:
-            sentences += _lost_credit(connection.packets, receiver)
+            sentences += _lost_credit(connection, receiver)
     return " ".join(sentences)
 
 
-def _sent(packets: Sequence[Packet]) -> str:
-    if not packets:
+def _sent(connection: Connection, chosen: Mask) -> str:
+    if not len(packets := connection.packets[chosen]):
         return "sent nothing"
     kinds = Counter(
         name_of(frame).upper() + ("" if part.kind == "1RTT" else f" in {part.kind} packets")
-        for packet in packets
-        for part in packet.parts
+        for row, parts in connection.parts.items()
+        for part in (parts if chosen[row] else ())
         for frame in part.frames
     )
     listed = ", ".join(f"{count} {kind}" for kind, count in kinds.most_common(4))
-    dropped = sum(each.is_dropped for each in packets)
+    dropped = packets.is_dropped.sum()
     text = f"sent {counted(len(packets), 'packet')}" + (f" ({listed})" if listed else "")
-    text += f", the last at {packets[-1].sent:.3f} s"
+    text += f", the last at {packets.sent.max():.3f} s"
     return f"{text}, and {dropped} of them never arrived" if dropped else text
 
 
-def _lost_credit(packets: Sequence[Packet], receiver: str) -> list[str]:
+def _lost_credit(connection: Connection, receiver: str) -> list[str]:
     """For each limit whose highest value was only ever in dropped packets."""
-    highest: dict[int | None, tuple[MaxData | MaxStreamData, list[Packet]]] = {}
-    for packet in (each for each in packets if not each.is_forward):
-        for frame in packet.quic_frames:
+    packets, is_forward = connection.packets, connection.is_forward(connection.packets)
+    highest: dict[int | None, tuple[MaxData | MaxStreamData, list[int]]] = {}
+    for row, parts in connection.parts.items():
+        for frame in (each for part in parts for each in part.frames if not is_forward[row]):
             if isinstance(frame, MaxData | MaxStreamData):
                 stream = frame.stream_id if isinstance(frame, MaxStreamData) else None
                 before, carriers = highest.get(stream, (None, []))
-                highest[stream] = frame, [*carriers, packet] if frame == before else [packet]
+                highest[stream] = frame, [*carriers, row] if frame == before else [row]
     return [
         f"The {receiver}'s last {name_of(last).upper()}, for {last.maximum:,} bytes, was dropped "
-        f"at {carriers[-1].gone:.3f} s, and the {receiver} did not send it again."
+        f"at {packets.gone[carriers[-1]]:.3f} s, and the {receiver} did not send it again."
         for last, carriers in highest.values()
-        if all(each.is_dropped for each in carriers)
+        if packets[numpy.array(carriers)].is_dropped.all()
     ]

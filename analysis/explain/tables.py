@@ -11,9 +11,9 @@ from analysis.explain.budget import COLUMN_OF, COLUMNS, Budget
 from analysis.explain.columns import Kind
 from analysis.explain.delivery import Delivery
 from analysis.explain.packed import Table, pack
-from analysis.explain.reading.packets import Packet
-from analysis.explain.reading.quic import STREAM_SPAN
-from analysis.explain.spans import Mask, Numbers, Spans, Timeline, numbers
+from analysis.explain.reading.connection import Connection
+from analysis.explain.reading.quic.conversation import STREAM_SPAN
+from analysis.explain.spans import Indexes, Numbers, Spans, Timeline, numbers
 
 _STEPS = {
     **dict.fromkeys(("sent_s", "flight_s", "queue_s", "at_s", "from_s", "until_s"), 1e-4),
@@ -28,77 +28,74 @@ _MOST_WAITS, _LEAST_WAIT_S = 3000, 0.002
 _FIRST_ROWS = 30_000  # more would not fit anyway
 
 
-def packets_table(budgets: Sequence[Budget]) -> Table:
-    parts = [
-        part | {"connection": numpy.full(len(part["sent_s"]), number)}
-        for number, budget in enumerate(budgets)
-        for part in _rows(budget.delivery)
-    ]
-    return {name: numpy.concatenate([each[name] for each in parts]) for name in parts[0]}
-
-
-def _rows(delivery: Delivery) -> tuple[Table, Table]:
-    """The sender's packets with data, and all others."""
-    connection = delivery.connection
-    has_data = set(map(id, connection.data))
-    others = [each for each in connection.packets if id(each) not in has_data]
-    others.sort(key=lambda each: each.is_down)
-
-    def common(packets: Sequence[Packet]) -> Table:
-        rows = [
-            (e.is_down, e.sent, e.gone - e.sent, len(e.frame), e.number, e.fate) for e in packets
-        ]
-        names = "is_down", "sent_s", "flight_s", "size_bytes", "number", "fate"
-        table = dict(zip(names, numbers(rows).reshape(-1, len(names)).T, strict=True))
-        table["number"][table["number"] < 0] = math.nan
-        table["link"] = numbers([each.passages[-1].link for each in packets])
-        waits = [sum([way.served - way.entered for way in e.passages if way.sent]) for e in packets]
-        is_quic = numpy.full(len(packets), float(connection.transport == "quic"))
-        return table | {"queue_s": numbers(waits), "is_quic": is_quic}
-
-    data = common(connection.data)
-    resent = numpy.where(delivery.by_timer, Kind.RESENT_BY_TIMER, Kind.RESENT)
-    resent = numpy.where(delivery.spurious_bytes > 0, Kind.SPURIOUS, resent)
-    is_quic = connection.transport == "quic"
-    own = {
-        "kind": numpy.where(delivery.resent_bytes > 0, resent, Kind.DATA),
-        "stream": delivery.last_ends // STREAM_SPAN if is_quic else _h2_streams(delivery),
-        "offset": delivery.last_ends % STREAM_SPAN,
-        "in_flight_bytes": delivery.in_flight,
-        "credit_bytes": delivery.in_flight + delivery.room,
-        "round_trip_s": delivery.round_trips,
-        "resent_after_s": numpy.where(
-            delivery.is_dropped, delivery.resent_at - delivery.sent, math.nan
-        ),
-    }
-    blank = {name: numpy.full(len(others), math.nan) for name in own}
-    blank["kind"] = numpy.full(len(others), float(Kind.CONTROL))
-    return data | {name: numbers(each) for name, each in own.items()}, common(others) | blank
-
-
-def _h2_streams(delivery: Delivery) -> Numbers:
-    """The stream of the last body byte up to each packet's end."""
-    responses = delivery.connection.responses
-    starts = sorted((start, each.stream) for each in responses for start, _ in each.chunks)
-    rows = numpy.searchsorted([start for start, _ in starts], delivery.last_ends)
-    return numbers(numbers([math.nan, *(stream for _, stream in starts)])[rows])
-
-
-def pack_packets(table: Table, most_bytes: int) -> tuple[list[dict[str, Any]], int]:
-    """The attachment, and how many packets each of its plain ones stands for.
-
-    Drops and resends are the last to be left out.
-    """
-    count = len(table["kind"])
-    is_special: Mask = (table["fate"] > 1) | (table["kind"] > Kind.DATA)
+def pack_packets(budgets: Sequence[Budget], most_bytes: int) -> tuple[list[dict[str, Any]], int]:
+    """The attachment, and how many packets each of its plain ones stands for."""
+    count = sum(len(each.delivery.connection.packets) for each in budgets)
     every = count // _FIRST_ROWS + 1
     while True:
-        is_kept = numpy.arange(count) % every == 0
-        is_kept |= is_special & (is_special.cumsum() % (every // 8 + 1) == 0)
-        packed = pack({name: each[is_kept] for name, each in table.items()}, _STEPS)
+        parts = [_rows(each.delivery, number, every) for number, each in enumerate(budgets)]
+        packed = pack(
+            {name: numpy.concatenate([e[name] for e in parts]) for name in parts[0]}, _STEPS
+        )
         if (size := len(json.dumps(packed))) <= most_bytes or every > 8 * count:
             return packed, every
         every = max(every + 1, int(every * size / most_bytes))
+
+
+def _rows(delivery: Delivery, number: int, every: int) -> Table:
+    """The sender's packets with data, then all others. Drops and resends are the last to go."""
+    connection, is_quic = delivery.connection, delivery.connection.transport == "quic"
+    others = numpy.setdiff1d(numpy.arange(len(connection.packets)), connection.data)
+    others = others[
+        numpy.lexsort((connection.packets.sent[others], connection.packets.is_down[others]))
+    ]
+    rows = numpy.append(connection.data, others)
+    resent = numpy.where(delivery.by_timer, Kind.RESENT_BY_TIMER, Kind.RESENT)
+    resent = numpy.where(delivery.spurious_bytes > 0, Kind.SPURIOUS, resent)
+    kind = numpy.where(delivery.resent_bytes > 0, resent, Kind.DATA)
+    kind = numpy.append(kind, numpy.full(len(others), Kind.CONTROL))
+    is_special = connection.packets.is_dropped[rows] | (kind > Kind.DATA)
+    is_kept = (numpy.arange(len(rows)) + number) % every == 0
+    is_kept |= is_special & (is_special.cumsum() % (every // 8 + 1) == 0)
+
+    packets, own = connection.packets[rows[is_kept]], is_kept[: len(connection.data)]
+    ends, delays_s = delivery.last_ends[own], delivery.resent_at[own] - delivery.sent[own]
+    of_data = {
+        "stream": ends // STREAM_SPAN if is_quic else _h2_streams(connection, ends),
+        "offset": ends % STREAM_SPAN,
+        "in_flight_bytes": delivery.in_flight[own],
+        "credit_bytes": delivery.in_flight[own] + delivery.room[own],
+        "round_trip_s": delivery.round_trips[own],
+        "resent_after_s": numpy.where(delivery.is_dropped[own], delays_s, math.nan),
+    }
+    blanks, named = (
+        numpy.full(len(packets) - len(ends), math.nan),
+        connection.numbers[rows[is_kept]],
+    )
+    table = {
+        "is_down": packets.is_down,
+        "sent_s": packets.sent,
+        "flight_s": packets.gone - packets.sent,
+        "size_bytes": packets.size,
+        "number": numpy.where(named < 0, math.nan, named),
+        "fate": packets.fate,
+        "link": packets.link,
+        "queue_s": packets.queued_s,
+        "is_quic": numpy.full(len(packets), is_quic),
+        "kind": kind[is_kept],
+        **{name: numpy.append(each, blanks) for name, each in of_data.items()},
+        "connection": numpy.full(len(packets), number),
+    }
+    return {name: numbers(each) for name, each in table.items()}
+
+
+def _h2_streams(connection: Connection, ends: Indexes) -> Numbers:
+    """The stream of the last body byte up to each of these ends."""
+    starts = sorted(
+        (start, each.stream) for each in connection.responses for start, _ in each.chunks
+    )
+    rows = numpy.searchsorted([start for start, _ in starts], ends)
+    return numbers(numbers([math.nan, *(stream for _, stream in starts)])[rows])
 
 
 def pack_streams(budgets: Sequence[Budget]) -> list[dict[str, Any]]:

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,13 +9,13 @@ import numpy
 
 from analysis.explain.delivery import Delivery
 from analysis.explain.reading.connection import Response
-from analysis.explain.reading.packets import Packet
-from analysis.explain.spans import Mask, Numbers, Spans, numbers
+from analysis.explain.reading.packets import Packets
+from analysis.explain.spans import Indexes, Mask, Numbers, Spans, numbers
 from quiclab.record import Fate
 
 _QUEUED_S = 0.002  # a frame that waits longer shows that its link is a bottleneck just then
 _REACTION_S = 0.002  # that a program may take to answer an acknowledgement
-_LATE_ACK_S = 0.06  # QUIC's receivers promise 25 ms
+LATE_ACK_S = 0.06  # QUIC's receivers promise 25 ms
 _CUBIC_LINGERS_S = 2.5  # within one packet, by RFC 9438's curve
 _INITIAL_WINDOW_BYTES = 12_000
 _LEAST_BUFFER_BYTES = 6000  # that any sender has
@@ -52,7 +51,7 @@ def _moments(delivery: Delivery, response: Response, ended_s: float | None) -> l
     if response.is_finished is False or not len(sent):
         return [begun, math.inf, math.inf, math.inf]
     whole = readable.max()
-    last_left = delivery.sent[delivery.arrived == whole].max(initial=begun)
+    last_left = max(delivery.last_sent_of(whole), begun)
     all_sent = sent[numpy.isfinite(sent)].max(initial=begun)
     return [begun, all_sent, last_left if whole < math.inf else whole, whole]
 
@@ -63,17 +62,17 @@ class LinkUse:
     sending_s: dict[tuple[int, bool], float]  # by link, and whether towards the client
 
 
-def link_use(wire: Sequence[Packet], access: Sequence[bool], end_s: float) -> LinkUse:
+def link_use(wire: Packets, access: Sequence[bool], end_s: float, *, client_sends: bool) -> LinkUse:
     """The slowest link on the body's way always counts, and any other while frames wait for it."""
-    rows: dict[tuple[int, bool], list[tuple[float, ...]]] = defaultdict(list)
     # A link that has lost its far end still empties its queue, to no one's gain.
-    for packet in (each for each in wire if each.fate not in PATH_FATES):
-        for link, entered, served, sent in packet.passages:
-            if sent and entered < end_s:
-                rows[link, packet.is_down].append((packet.sent, entered, served, sent))
-    tables = {key: numbers(each).T for key, each in rows.items()}
+    is_useful, forward = ~numpy.isin(wire.fate, PATH_FATES), not client_sends  # as `is_down`
+    tables = {}
+    for link, is_down in itertools.product(range(len(access)), (False, True)):
+        own = is_useful & (wire.is_down == is_down) & (wire.entered[:, link] < end_s)
+        if (own := own & numpy.isfinite(wire.done[:, link])).any():
+            passages = (each[own, link] for each in (wire.entered, wire.served, wire.done))
+            tables[link, is_down] = wire.sent[own], *passages
     sending_s = {key: Spans(*table[2:]).total(0, end_s) for key, table in tables.items()}
-    forward = not wire or wire[0].is_down == wire[0].is_forward  # as a value of `is_down`
     ahead = {link: each_s for (link, is_down), each_s in sending_s.items() if is_down == forward}
     access_s = sum(each_s for link, each_s in ahead.items() if access[link])
     slowest = max(ahead, key=lambda link: access_s if access[link] else ahead[link], default=0)
@@ -88,21 +87,20 @@ def link_use(wire: Sequence[Packet], access: Sequence[bool], end_s: float) -> Li
     return LinkUse(Spans(numpy.concatenate(starts), numpy.concatenate(ends)).merged(), sending_s)
 
 
-def sending(packets: Sequence[Packet]) -> Spans:
+def sending(packets: Packets) -> Spans:
     """The time that each took on its slowest link, as the sender's clock has it."""
-    spans = []
-    for packet in packets:
-        _, entered, served, sent = max(packet.passages, key=lambda each: each.sent - each.served)
-        lead_s = entered - packet.passages[0].entered
-        spans.append((served - lead_s, sent - lead_s))
-    return Spans.of(spans)
+    packets = packets[packets.done.shape[1] > numpy.isnan(packets.done).sum(axis=1)]
+    if not len(packets):
+        return Spans()
+    slowest = numpy.arange(len(packets)), numpy.nanargmax(packets.done - packets.served, axis=1)
+    lead_s = packets.entered[slowest] - numpy.nanmin(packets.entered, axis=1)
+    return Spans(packets.served[slowest] - lead_s, packets.done[slowest] - lead_s)
 
 
-def silences(wire: Sequence[Packet], round_trip_s: float) -> tuple[Spans, Spans]:
+def silences(wire: Packets, round_trip_s: float) -> tuple[Spans, Spans]:
     """When nothing was on its way in either direction: soon after a drop, and otherwise."""
-    sent, gone = numbers([each.sent for each in wire]), numbers([each.gone for each in wire])
-    starts, ends = Spans(sent, numpy.maximum(gone, sent + 1e-9)).gaps()
-    drops = numpy.sort(numbers([each.gone for each in wire if each.is_dropped]))
+    starts, ends = Spans(wire.sent, numpy.maximum(wire.gone, wire.sent + 1e-9)).gaps()
+    drops = numpy.sort(wire.gone[wire.is_dropped])
     latest = numpy.append(-math.inf, drops)[drops.searchsorted(starts + 1e-6, "right")]
     follows_drop = starts - latest <= 2 * round_trip_s + _REACTION_S
     after_drops = Spans(starts[follows_drop], ends[follows_drop])
@@ -111,27 +109,28 @@ def silences(wire: Sequence[Packet], round_trip_s: float) -> tuple[Spans, Spans]
 
 def moves(delivery: Delivery) -> Spans:
     """From the last data over one path, until data leaves that will arrive over the next."""
-    arriving = (each for each in delivery.connection.data if each.arrived < math.inf)
-    paths = [list(run) for _, run in itertools.groupby(arriving, lambda each: each.client)]
-    cut_off = [each for each in delivery.connection.data if each.fate in PATH_FATES]
-    gaps = []
+    connection, sent = delivery.connection, delivery.sent
+    arriving = numpy.flatnonzero(delivery.arrived < math.inf)
+    changes = numpy.flatnonzero(numpy.diff(connection.paths[connection.data[arriving]]))
+    paths: list[Indexes] = numpy.split(arriving, changes + 1) if len(arriving) else []
+    is_cut_off, gaps = numpy.isin(delivery.fates, PATH_FATES), []
     for old, new in itertools.zip_longest(paths, paths[1:]):
-        resumed = new[0].sent if new else math.inf
-        in_vain = [each for each in cut_off if old[-1].sent < each.sent < resumed]
-        if new or in_vain:
-            ended = max(each.arrived for each in old)
-            gaps.append((sending(in_vain).starts.min(initial=ended), resumed))
+        resumed = math.inf if new is None else sent[new[0]]
+        in_vain = connection.data[is_cut_off & (sent[old[-1]] < sent) & (sent < resumed)]
+        if new is not None or len(in_vain):
+            ended = delivery.arrived[old].max()
+            gaps.append((sending(connection.packets[in_vain]).starts.min(initial=ended), resumed))
     return Spans.of(gaps)
 
 
 def slowdowns(delivery: Delivery) -> dict[str, Numbers]:
     """When the sender learnt of what makes it slow down, by what had really happened."""
-    connection = delivery.connection
+    connection, packets = delivery.connection, delivery.connection.packets
     is_resent = numpy.isfinite(delivery.resent_at)
     # Linux's TCP learns to tolerate reordering, so only its resending shows what it took for lost.
     known = delivery.resent_at if connection.transport == "tcp" else delivery.given_up
     is_lost = delivery.is_dropped & ~numpy.isin(delivery.fates, PATH_FATES)
-    is_marked = numpy.array([each.is_marked for each in connection.data], dtype=bool)
+    is_marked = packets.is_marked[connection.data]
     found = {
         "loss": delivery.given_up[is_lost],
         "reordering": known[is_resent & delivery.is_reordered],
@@ -140,14 +139,12 @@ def slowdowns(delivery: Delivery) -> dict[str, Numbers]:
     }
     if has_cut_window(delivery):
         first = connection.handshake_resends[0]
-        was_lost = any(e.is_down and e.is_dropped and e.sent < first for e in connection.packets)
+        was_lost = (packets.is_down & packets.is_dropped & (packets.sent < first)).any()
         kind = "loss" if was_lost else "timer"
         found[kind] = numpy.append(found[kind], first)
-    if connection.wire is not connection.packets:  # its tunnel slows down for its own losses
-        lost = (
-            e for e in connection.wire if e.is_forward and e.is_dropped and e.fate not in PATH_FATES
-        )
-        found["loss"] = numpy.append(found["loss"], [each.gone for each in lost])
+    if (wire := connection.wire) is not packets:  # its tunnel slows down for its own losses
+        is_lost = connection.is_forward(wire) & wire.is_dropped & ~numpy.isin(wire.fate, PATH_FATES)
+        found["loss"] = numpy.append(found["loss"], wire.gone[is_lost])
     return {kind: numpy.sort(each[numpy.isfinite(each)]) for kind, each in found.items()}
 
 
@@ -240,8 +237,9 @@ def receiver_idle(delivery: Delivery) -> Spans:
     """When data had arrived and the receiver's QUIC did not answer. TCP's is the kernel's job."""
     if delivery.connection.transport == "tcp":
         return Spans()
-    answers = numbers([each.sent for each in delivery.connection.packets if not each.is_forward])
+    packets = delivery.connection.packets
+    answers = numpy.sort(packets.sent[~delivery.connection.is_forward(packets)])
     arrivals = delivery.arrived[numpy.isfinite(delivery.arrived)]
     answered = numpy.append(answers, math.inf)[answers.searchsorted(arrivals)]
-    is_late = answered - arrivals > _LATE_ACK_S
+    is_late = answered - arrivals > LATE_ACK_S
     return Spans(arrivals[is_late], answered[is_late]).merged()

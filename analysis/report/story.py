@@ -1,9 +1,11 @@
 """One trial in words: where its time went, and how it differs from its cell's median."""
 
+import functools
 import math
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 from analysis import critical_path
 from analysis.derived import derived
@@ -23,6 +25,19 @@ from quiclab.units import counted
 
 def budget_words(experiment: ExperimentResult) -> dict[str, str]:
     return BUDGET if "time_s" in experiment.metrics else OF_MANY_REQUESTS
+
+
+@dataclass(frozen=True)
+class Account:
+    """All that is told and drawn of a trial, or of a captured connection."""
+
+    title: str
+    story: Sequence[str]
+    facts: PacketFacts
+    words: Mapping[str, str]  # for the budget's columns
+    attachment: Callable[[str], Sequence[Any]]
+    events: Mapping[str, float] = field(default_factory=dict)
+    marks: Mapping[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -78,6 +93,19 @@ def counterpart(subject: Subject) -> Subject | None:
     return None
 
 
+def account(store: Store, subject: Subject) -> Account:
+    evidence = store.evidence(subject.trial.trial)
+    return Account(
+        subject.title,
+        story(store, subject),
+        evidence.packet_record or PacketFacts(),
+        budget_words(subject.experiment),
+        functools.partial(store.attachment, subject.trial.trial),
+        evidence.events,
+        moves.marks(evidence),
+    )
+
+
 def story(store: Store, subject: Subject) -> list[str]:
     trial, evidence = subject.trial, store.evidence(subject.trial.trial)
     lines, facts = [_outcome(subject)], evidence.packet_record
@@ -91,21 +119,13 @@ def story(store: Store, subject: Subject) -> list[str]:
         if trial.status in (Status.OK, Status.FAILED):
             lines.append("It has no packet record. `quiclab rerun` repeats it with one.")
         return lines
-    if facts.budget:
-        lines += _time(subject, facts, is_download=evidence.measures == "transfer")
-    if stall := facts.stall:
-        lines.append(
-            f"Its longest stall was {seconds(stall.end_s - stall.start_s)} from "
-            f"{stall.start_s:.3f} s, in which no more of stream {stall.stream} of connection "
-            f"{stall.connection} could be read."
-        )
-    for name, each_s in facts.holdups.items():
-        cost = f", which cost {seconds(each_s)}" if each_s else ""
-        lines.append(f"{capitalised(HOLDUPS[name])}{cost}.")
+    whose = "It" if evidence.measures == "transfer" else "Its largest connection"
+    lines += of_time(facts, budget_words(subject.experiment), whose)
+    lines += _against_median(subject, facts) + of_waits(facts)
     if subject.cell.factors.get("ecn") and facts.traits.get("uses_ecn") is False:
         lines.append(f"The {facts.sender} did not use ECN, so the queue dropped and didn't mark.")
     if facts.count:
-        lines.append(_losses(facts))
+        lines.append(of_losses(facts))
     if not cause:
         lines += [f"The rest is unknown: {facts.unknown}."] if facts.unknown else []
         lines += [facts.caveat] if facts.caveat else []
@@ -127,33 +147,54 @@ def _outcome(subject: Subject) -> str:
     return f"{subject.experiment.metrics[metric].label}: {value}; {median}."
 
 
-def _time(subject: Subject, facts: PacketFacts, *, is_download: bool) -> list[str]:
-    spent, usual = facts.budget, median_budget(subject.cell)
-    words = budget_words(subject.experiment)
+def of_time(facts: PacketFacts, words: Mapping[str, str], whose: str = "It") -> list[str]:
+    if not (spent := facts.budget):
+        return []
     parts = ", ".join(
         f"{seconds(spent[column])} {words[column]}"
         for column in sorted(BUDGET, key=lambda each: -spent[each])
-        if spent[column] >= max(0.001, 0.005 * facts.span_s)
+        if spent[column] >= max(0.001, 0.005 * sum(spent.values()))
     )
-    lines = [f"{'It' if is_download else 'Its largest connection'} spent {parts}."] if parts else []
+    lines = [f"{whose} spent {parts}."] if parts else []
     assert facts.longest
     column, start_s, end_s = facts.longest
     if column in BUDGET and column != "link_s" and end_s - start_s > 0.03 * sum(spent.values()):
         length = seconds(end_s - start_s)
         lines.append(f"Its longest wait was {length} {words[column]}, from {start_s:.3f} s.")
-    is_apart = usual and abs(sum(spent.values()) / sum(usual.values()) - 1) > 0.01
-    if usual and is_apart and "link_s" in subject.trial.metrics:
-        lines.append(difference("It", spent, usual, "its cell's median"))
     return lines
 
 
-def _losses(facts: PacketFacts) -> str:
+def _against_median(subject: Subject, facts: PacketFacts) -> list[str]:
+    spent, usual = facts.budget, median_budget(subject.cell)
+    if not (spent and usual and "link_s" in subject.trial.metrics):
+        return []
+    is_apart = abs(sum(spent.values()) / sum(usual.values()) - 1) > 0.01
+    return [difference("It", spent, usual, "its cell's median")] if is_apart else []
+
+
+def of_waits(facts: PacketFacts) -> list[str]:
+    lines = []
+    if stall := facts.stall:
+        whose = "" if facts.vantage else f" of connection {stall.connection}"
+        lines.append(
+            f"Its longest stall was {seconds(stall.end_s - stall.start_s)} from "
+            f"{stall.start_s:.3f} s, in which no more of stream {stall.stream}{whose} could be "
+            "read."
+        )
+    for name, each_s in facts.holdups.items():
+        cost = f", which cost {seconds(each_s)}" if each_s else ""
+        lines.append(f"{capitalised(HOLDUPS[name])}{cost}.")
+    return lines
+
+
+def of_losses(facts: PacketFacts) -> str:
     drops = ", ".join(
         f"{count:,} by {why} on {link}{'' if is_down else ' upwards'}"
         for link, is_down, why, count in facts.drops
     )
+    were, was = ("seem to have been", "seems to have been") if facts.vantage else ("were", "was")
     text = f"Of {counted(facts.count, 'packet')}, " + (
-        f"these were dropped: {drops}." if drops else "none was dropped."
+        f"these {were} dropped: {drops}." if drops else f"none {was} dropped."
     )
     sender, repairs = facts.sender, facts.companions
     if resent := repairs.resent_bytes:

@@ -1,4 +1,7 @@
-"""Fuzzes the MASQUE parsers. Needs atheris: python -m benchmarks.fuzz -max_total_time=600"""
+"""Fuzzes the MASQUE parsers.
+
+Needs atheris: python -m benchmarks.workloads.fuzz -max_total_time=600
+"""
 
 import sys
 from contextlib import suppress

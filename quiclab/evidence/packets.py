@@ -86,3 +86,4 @@ class PacketFacts(Struct, frozen=True, omit_defaults=True):
     companions: Repairs = Repairs()
     traits: dict[str, Any] = {}
     shown_every: int = 0  # the stored table has every so many ordinary packets; 0: there is none
+    vantage: str = ""  # the end at which a capture was taken; the links' record has both

@@ -11,7 +11,7 @@ from msgspec import structs
 from quiclab.engine.admission import cores
 from quiclab.evidence import Conditions, Counters, Evidence
 from quiclab.process import Priority
-from quiclab.record import MOST_FRAMES
+from quiclab.record import most_bytes
 from quiclab.trial import Cost, Trial
 from testbed.instruments.probe import Probe
 from testbed.instruments.quota import Quota
@@ -176,7 +176,7 @@ class Audit:
         self._trial.attest(Evidence(audit=audit))
         self._trial.disturbances += judge(audit, has_cpu_time=has_cpu_time)
         self._trial.outcome.blames_hypervisor = _SOME_STEAL_S.is_passed(audit.steal_s, span_s)
-        record_bytes = min(audit.packets, MOST_FRAMES) * _RECORD_BYTES
+        record_bytes = min(audit.packets * _RECORD_BYTES, 3 * most_bytes())
         self._trial.outcome.cost = Cost(
             round(span_s, 4), cpu_s, 0.0, self._memory_bytes + record_bytes
         )

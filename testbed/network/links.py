@@ -12,7 +12,7 @@ from quiclab.trial import READING, Cell
 from topologies.link.capacity import Capacity
 from topologies.link.direction import FLAGS, Condition, Direction, Flag, column_for, flag_name
 from topologies.link.profiles import PROFILES
-from topologies.link.traces import read_trace
+from topologies.link.traces import READINGS, read_trace
 
 WAYS = {"down": "towards the client", "up": "from the client"}
 
@@ -56,7 +56,7 @@ def profile_name(text: str) -> str:
 
 
 def _trace(way: str, text: str) -> str:
-    read_trace(text.strip(), way)
+    read_trace(text.strip(), way, "after")  # whether that is meant is asked once the cell is known
     return text.strip()
 
 
@@ -78,6 +78,7 @@ FACTORS = [
                 "rate-up": f"{each.up_mbit}",
                 "delay": f"{each.round_trip_ms / 2}",
                 "loss": "0",
+                **({"satellite-change": f"{each.satellite_s}"} if each.satellite_s else {}),
             }
             for name, each in PROFILES.items()
         },
@@ -106,9 +107,9 @@ FACTORS = [
     Factor(
         "trace-rates",
         "trace_rates",
-        lambda text: units.choice(("after", "before"))(text).replace("after", "") or None,
+        units.choice(READINGS),
         None,
-        "after, before: a table's rate is for the time after its row, or before it (Pensieve)",
+        "a table's rates hold after their rows, before them (Pensieve), or for even times",
         applies=_has_trace,
         needs="--trace-down or --trace-up",
     ),
@@ -121,14 +122,14 @@ def _trace_in(cell: Cell, way: str) -> Capacity | None:
     if not (path := cell.get(f"trace_{way}")):
         return None
     try:
-        return read_trace(path, way, True) if cell.get("trace_rates") else read_trace(path, way)
+        return read_trace(path, way, cell.get("trace_rates"))
     except ValueError as error:
         raise BadInput(f"--trace-{way} {path}: {error}") from None
 
 
 def trace_readings(cell: Cell) -> dict[str, str]:
     """What each of its traces was read as."""
-    how = " with rates before their rows" if cell.get("trace_rates") else ""
+    how = f" with --trace-rates {cell['trace_rates']}" if cell.get("trace_rates") else ""
     return {
         f"{READING} {cell[f'trace_{way}']} ({way}){how}": _description(trace)
         for way in WAYS
@@ -145,6 +146,8 @@ def direction(cell: Cell, way: str) -> Direction:
         for column, flag in FLAGS.items()
         if (value := _value(cell, way, column)) is not None
     }
+    back = "up" if way == "down" else "down"
+    settings["back_delay_ms"] = _value(cell, back, "delay_ms") or 0.0
     if trace := _trace_in(cell, way):
         offset_s = cell["trace_offset_s"]
         settings |= {"rate_mbit": trace.mean_mbit, "trace": trace, "trace_offset_s": offset_s}
@@ -166,6 +169,9 @@ def after_move(cell: Cell, first: Direction, way: str) -> Direction:
     if not changes:
         return first
     fixed = set(map(flag_name, changes))
+    changes["back_delay_ms"] = changes.get("delay_ms", first.back_delay_ms)
+    if profile:
+        changes["satellite_change_s"] = profile.satellite_s
     changes["schedule"] = tuple(each for each in first.schedule if each.setting not in fixed)
     if "rate" in fixed:
         changes |= {"trace": None, "trace_offset_s": 0.0}

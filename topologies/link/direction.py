@@ -5,13 +5,13 @@ under that name.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields
-from typing import Any
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, NamedTuple, Self
 
 from quiclab import units
 from quiclab.errors import BadInput, Unsupported
 from quiclab.units import FRAME_BYTES, MAX_QUEUE_BYTES
-from topologies.link import schedule
+from topologies.link import satellites, schedule
 from topologies.link.capacity import Capacity
 from topologies.link.schedule import Change
 
@@ -44,6 +44,27 @@ def _can_lose(way: Callable[[str], Any]) -> bool:
     return bool(way("loss_pct") or way("next_loss_pct") or "loss" in (way("schedule") or ""))
 
 
+class Policer(NamedTuple):
+    rate_mbit: float
+    bucket_bytes: int
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        rate, colon, bucket = text.partition(":")
+        if not colon:
+            raise ValueError("give its rate and its bucket, as in 2:100KB")
+        if (bucket_bytes := units.size_bytes(bucket)) < FRAME_BYTES:
+            raise ValueError(f"its bucket holds at least one frame of {FRAME_BYTES}B")
+        return cls(units.rate_mbit(rate), bucket_bytes)
+
+    @classmethod
+    def spelling(cls, text: str) -> str | None:
+        if text.strip().lower() == "none":
+            return None
+        rate_mbit, bucket_bytes = cls.parse(text)
+        return f"{rate_mbit:.10g}Mbit:{units.format_size(bucket_bytes).replace(' ', '')}"
+
+
 @dataclass(frozen=True)
 class Direction:
     """Loss, then the queue, then serialisation of whole Ethernet frames, then delay."""
@@ -62,7 +83,7 @@ class Direction:
     )
     # It counts the frames that wait, and not the one that is being sent.
     queue: str = _setting(
-        "200ms", units.queue, "200ms", "the bottleneck's buffer: 200ms, 100p, 64KB"
+        "200ms", units.queue, "200ms", "the bottleneck's buffer: 200ms, 100p, 64KB, 2bdp"
     )
     burst: float = _setting(
         0.0,
@@ -115,6 +136,30 @@ class Direction:
         in_netem=False,
         read=schedule.udp_mbit,
     )
+    policer: Policer | None = _setting(
+        None,
+        Policer.spelling,
+        None,
+        "a token bucket drops what comes too fast: its rate and its size, as in 2:100KB",
+        in_netem=False,
+        read=Policer.parse,
+    )
+    aggregate_ms: float = _setting(
+        0.0,
+        units.limited(units.delay_ms, 0, 1000, "frames are held for at most 1s"),
+        None,
+        "frames are delivered together, once in so many ms",
+        in_netem=False,
+    )
+    satellite_change_s: float = _setting(
+        0.0,
+        units.limited(units.limit_s, 1, 3600, "satellites change every 1s to 1h"),
+        None,
+        "so often the delay spikes and steps, and some frames are lost",
+        has_ways=False,
+        in_netem=False,
+        is_random=True,
+    )
     schedule: tuple[Change, ...] = _setting(  # changing a qdisc comes late, or loses its packets
         (),
         schedule.parse,
@@ -149,10 +194,11 @@ class Direction:
     )
     trace: Capacity | None = None
     trace_offset_s: float = 0.0
+    back_delay_ms: float = 0.0  # of the other direction, for a queue in BDPs
 
     @property
     def queue_packets(self) -> int | None:
-        return int(self.queue[:-1]) if self.queue.endswith("p") else None
+        return int(self.queue[:-1]) if self.queue[:-1].isdigit() and self.queue[-1] == "p" else None
 
     @property
     def queue_bytes(self) -> int:
@@ -160,8 +206,28 @@ class Direction:
             return self.queue_packets * FRAME_BYTES
         if self.queue.endswith("B"):
             return int(self.queue[:-1])
-        size = float(self.queue[:-2]) * (self.rate_mbit or 0) * 125
+        if self.queue.endswith("bdp"):
+            length_ms = float(self.queue[:-3]) * (self.delay_ms + self.back_delay_ms)
+        else:
+            length_ms = float(self.queue[:-2])
+        size = length_ms * (self.rate_mbit or 0) * 125
         return min(max(round(size), FRAME_BYTES), MAX_QUEUE_BYTES)
+
+    def queues(self) -> dict[float, Self]:
+        """From when on it has which. A scheduled one goes by the rate at its moment."""
+        found, rate_mbit = {0.0: self}, self.rate_mbit
+        for at_s, setting, value in sorted(
+            self.schedule, key=lambda e: (e.at_s, e.setting != "rate")
+        ):
+            rate_mbit = value if setting == "rate" else rate_mbit
+            if setting == "queue":
+                found[at_s] = replace(self, queue=value, rate_mbit=rate_mbit)
+        return found
+
+    def changes(self, seed: int) -> list[Change]:
+        """Its schedule's, and its satellites'."""
+        passing = satellites.changes(self.satellite_change_s, self.delay_ms, self.loss_pct, seed)
+        return [*self.schedule, *passing]
 
     @property
     def capacity(self) -> Capacity:
@@ -173,7 +239,10 @@ class Direction:
 
     @property
     def longest_delay_ms(self) -> float:
-        return max(self._all("delay", self.delay_ms)) + self.jitter_ms
+        spike_ms = (satellites.STEP_MS + satellites.SPIKE_MS) * bool(self.satellite_change_s)
+        return (
+            max(self._all("delay", self.delay_ms)) + self.jitter_ms + self.aggregate_ms + spike_ms
+        )
 
     @property
     def largest_packet_bytes(self) -> int:
@@ -183,7 +252,8 @@ class Direction:
     @property
     def is_rough(self) -> bool:
         """Whether it can end a connection."""
-        return bool(self.loss_pct or self.schedule or self.trace or self.udp != schedule.OPEN)
+        can_drop = self.loss_pct or self.policer or self.udp != schedule.OPEN
+        return bool(can_drop or self.schedule or self.trace or self.satellite_change_s)
 
     @property
     def beyond_netem(self) -> str | None:
@@ -211,6 +281,10 @@ class Direction:
             raise BadInput(
                 "--schedule: a trace replaces the rate, so the schedule can't change that"
             )
+        if self.satellite_change_s and any(e.setting in ("delay", "loss") for e in self.schedule):
+            raise BadInput("--schedule: the satellites set the delay and the loss, so it can't")
+        if self.queue.endswith("bdp") and not self.delay_ms + self.back_delay_ms:
+            raise BadInput(f"--queue {self.queue}: a BDP needs a --delay above 0")
         if has_ipv6 and self.largest_packet_bytes < 1280:
             raise Unsupported("IPv6 needs a path that carries 1280 bytes")
 

@@ -7,6 +7,7 @@ class Profile(NamedTuple):
     down_mbit: float
     up_mbit: float
     round_trip_ms: float
+    satellite_s: float = 0  # between two changes
 
 
 PROFILES = {
@@ -17,5 +18,6 @@ PROFILES = {
     "cable": Profile(5, 1, 28),
     "wifi": Profile(30, 15, 2),
     "leo": Profile(100, 10, 50),
+    "starlink": Profile(100, 10, 50, 15),
     "geo": Profile(50, 10, 650),
 }

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from quiclab import units
 from quiclab.errors import suggest
@@ -27,19 +27,20 @@ def udp_text(mbit: float) -> str:
     return next((word for word, each in _UDP_WORDS.items() if each == mbit), f"{mbit:.10g}Mbit")
 
 
-_SETTINGS: dict[str, Callable[[str], float]] = {
+_SETTINGS: dict[str, Callable[[str], Any]] = {
     "rate": units.rate_mbit,
     "delay": units.delay_ms,
     "loss": units.percent,
     "outage": units.duration_s,
     "udp": udp_mbit,
+    "queue": units.queue,
 }
 
 
 class Change(NamedTuple):
     at_s: float  # since the trial's first packet
     setting: str
-    value: float
+    value: Any  # a number, or a queue's size as text
 
 
 def changes(text: str) -> tuple[Change, ...]:
@@ -76,6 +77,8 @@ def parse(text: str) -> str | None:
 def _value_text(change: Change) -> str:
     if change.setting == "udp":
         return udp_text(change.value)
+    if change.setting == "queue":
+        return str(change.value)
     return f"{change.value:.10g}" + ("s" if change.setting == "outage" else "")
 
 

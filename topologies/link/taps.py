@@ -13,13 +13,13 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from quiclab.engine import linux
-from quiclab.record import MOST_FRAMES, Fate, entry
+from quiclab.record import Fate, entry, most_bytes
 from topologies.link.direction import Direction
 
 _ETH_P_ALL = 0x0003
 _SO_RCVBUFFORCE, _SO_TIMESTAMPNS = 33, 35
 _SOL_PACKET, _PACKET_STATISTICS = 263, 6
-_KERNEL_BYTES = 2304  # that a waiting copy of a full frame counts for
+_MOST_BUFFER_BYTES = 2_000_000_000  # of a socket
 _LATE_NS = 1_000_000
 _IPV6 = b"\x86\xdd"
 
@@ -33,10 +33,8 @@ class Tap:
     def __init__(self, interface: str) -> None:
         self._socket = socket.socket(socket.AF_PACKET, socket.SOCK_RAW | socket.SOCK_NONBLOCK, 0)
         self._socket.setsockopt(socket.SOL_SOCKET, _SO_TIMESTAMPNS, 1)
-        # The kernel doubles this.
-        self._socket.setsockopt(
-            socket.SOL_SOCKET, _SO_RCVBUFFORCE, MOST_FRAMES * _KERNEL_BYTES // 2
-        )
+        half_bytes = min(most_bytes(), _MOST_BUFFER_BYTES) // 2  # which the kernel doubles
+        self._socket.setsockopt(socket.SOL_SOCKET, _SO_RCVBUFFORCE, half_bytes)
         self._socket.bind((interface, _ETH_P_ALL))
         self._copies: tuple[list[Copy], list[Copy]] = [], []
         self.full_at_ns = math.inf  # from when it has missed frames

@@ -3,6 +3,7 @@
 import fcntl
 import functools
 import json
+import mmap
 import os
 import random
 import select
@@ -19,8 +20,7 @@ from quiclab.errors import LabError
 from quiclab.evidence import Counters
 from quiclab.process import PATIENCE_S, Command, Priority, Process
 from quiclab.programs import Program
-from quiclab.record import ENTRY, MOST_FRAMES
-from quiclab.units import FRAME_BYTES
+from quiclab.record import most_bytes
 from topologies.link.capacity import memory_file
 from topologies.link.direction import AQMS
 from topologies.link.schedule import conditions
@@ -55,7 +55,7 @@ class Emulator:
     def counters(self) -> tuple[Counters, Counters]:
         return self._ask(b"?")
 
-    def record(self) -> tuple[bytes, bool]:
+    def record(self) -> tuple[memoryview, bool]:
         return read_record(self._record)
 
     def rebind(self) -> None:
@@ -97,7 +97,7 @@ def command_line(
     shape: Shape, ends: Sequence[int], clock: int, seeds: random.Random, record: int = -1
 ) -> tuple[list[str], list[int]]:
     """The emulator's arguments, and the descriptors that they name."""
-    words = [f"clock={clock}", f"record={record}", f"record-frames={MOST_FRAMES}"]
+    words = [f"clock={clock}", f"record={record}"]
     files = [each for each in (clock, record, *ends) if each >= 0]
 
     def table(rows: Any) -> int:
@@ -108,11 +108,16 @@ def command_line(
 
     for prefix, end, way in zip(("up", "down"), ends, (shape.up, shape.down), strict=True):
         capacity = way.capacity
-        steps = conditions(way.schedule, way.delay_ms, way.loss_pct)
+        steps = conditions(way.changes(shape.seed), way.delay_ms, way.loss_pct)
         rows = [(at_s, delay_ms * 1e6, loss_pct / 100) for at_s, delay_ms, loss_pct in steps]
         udp = {0.0: way.udp}
         udp |= {each.at_s: each.value for each in way.schedule if each.setting == "udp"}
         policed = [(at_s, max(mbit * 1e6, -1)) for at_s, mbit in udp.items()]
+        queues = [
+            (at_s, -e.queue_packets if e.queue_packets else e.queue_bytes)
+            for at_s, e in way.queues().items()
+        ]
+        policer_mbit, bucket_bytes = way.policer or (-1, 0)
         options: dict[str, float] = {
             name: float(value)
             for name, value in vars(way).items()
@@ -128,7 +133,10 @@ def command_line(
             "schedule": table(rows),
             "udp-bps": policed[0][1],
             "udp-schedule": table(policed),
-            "queue": -way.queue_packets if way.queue_packets else way.queue_bytes,
+            "policer-bps": max(policer_mbit * 1e6, -1),
+            "bucket": bucket_bytes,
+            "queue": queues[0][1],
+            "queue-schedule": table(queues),
             "aqm": AQMS.index(way.aqm),
             "seed": seeds.getrandbits(52),
         }
@@ -139,14 +147,15 @@ def command_line(
 def new_record() -> int:
     """A file in memory that takes room only as it is written."""
     record = os.memfd_create("record")
-    os.ftruncate(record, _RECORD_HEAD.size + MOST_FRAMES * (ENTRY.size + FRAME_BYTES + 8))
+    os.ftruncate(record, _RECORD_HEAD.size + most_bytes())
     return record
 
 
-def read_record(record: int) -> tuple[bytes, bool]:
+def read_record(record: int) -> tuple[memoryview, bool]:
     """Its entries, and whether later frames are missing."""
     size, is_cut = _RECORD_HEAD.unpack(os.pread(record, _RECORD_HEAD.size, 0))
-    return os.pread(record, size, _RECORD_HEAD.size), bool(is_cut)
+    whole = mmap.mmap(record, _RECORD_HEAD.size + size, prot=mmap.PROT_READ)
+    return memoryview(whole)[_RECORD_HEAD.size :], bool(is_cut)
 
 
 def open_tap(end: End) -> int:

@@ -30,3 +30,11 @@ def quic_parameters(message: bytes | bytearray) -> QuicTransportParameters | Non
         if data := extensions.get(tls.ExtensionType.QUIC_TRANSPORT_PARAMETERS):
             return pull_quic_transport_parameters(Buffer(data=data))
     return None
+
+
+def offers_h3(client_hello: bytes | bytearray) -> bool:
+    """Unless the hello can be read and says otherwise."""
+    with suppress(*_UNREADABLE):
+        offered = tls.pull_client_hello(Buffer(data=bytes(client_hello))).alpn_protocols
+        return any(each.startswith("h3") for each in offered or ())
+    return True

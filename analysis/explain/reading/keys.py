@@ -11,7 +11,6 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM, ChaCha20Poly1305
 
 Secrets = dict[str, bytes]  # of one connection, by the key log's labels
-NO_KEYS = "the client logged no TLS keys (SSLKEYLOGFILE)"
 
 _AES_128, _AES_256, _CHACHA = (CipherSuite(number) for number in (0x1301, 0x1302, 0x1303))
 _LINE = re.compile(r"(?m)^(\w+) ([0-9a-fA-F]{64}) ((?:[0-9a-fA-F]{32}){2,3})\s*$")
@@ -35,7 +34,7 @@ def _suites(secret: bytes) -> list[CipherSuite]:
     return [_AES_256] if len(secret) == 48 else [_AES_128, _CHACHA]
 
 
-class _Aead:
+class Aead:
     def __init__(self, suite: CipherSuite, key: bytes, iv: bytes) -> None:
         self._decrypt = (ChaCha20Poly1305 if suite is _CHACHA else AESGCM)(key).decrypt
         self._iv = int.from_bytes(iv)
@@ -47,14 +46,14 @@ class _Aead:
             return None
 
 
-def record_ciphers(secret: bytes) -> Iterator[_Aead]:
+def record_ciphers(secret: bytes) -> Iterator[Aead]:
     """Those that may open TLS records."""
     for suite in _suites(secret):
         digest, size = cipher_suite_hash(suite), 16 if suite is _AES_128 else 32
         key, iv = (
             hkdf_expand_label(digest, secret, *e) for e in ((b"key", b"", size), (b"iv", b"", 12))
         )
-        yield _Aead(suite, key, iv)
+        yield Aead(suite, key, iv)
 
 
 class _PacketCipher:
@@ -65,7 +64,7 @@ class _PacketCipher:
         key, iv, self._header_key = derive_key_iv_hp(
             cipher_suite=suite, secret=secret, version=version
         )
-        self._aead, self._phase = _Aead(suite, key, iv), 0
+        self._aead, self._phase = Aead(suite, key, iv), 0
         self._mask = self._chacha_mask
         if suite is not _CHACHA:
             self._mask = Cipher(algorithms.AES(self._header_key), modes.ECB()).encryptor().update
@@ -99,7 +98,7 @@ class _PacketCipher:
         key, iv, _ = derive_key_iv_hp(
             cipher_suite=self._suite, secret=secret, version=self._version
         )
-        aead = _Aead(self._suite, key, iv)
+        aead = Aead(self._suite, key, iv)
         if (payload := aead.open(number, header, sealed)) is not None:
             self._secret, self._aead, self._phase = secret, aead, self._phase ^ 4
         return payload

@@ -215,12 +215,12 @@ def test_without_keys_it_says_what_is_unknown(tmp_path, monkeypatch, protocol):
     monkeypatch.setattr(Lab, "capture_environment", lambda *_: {})
     outcome = one_trial(tmp_path, "single_stream", protocol=protocol, size="20KB", loss=0)
     assert cause(outcome).name == ("latency" if protocol == "h2" else "unknown")
-    assert "logged no TLS keys" in cause(outcome).sentence
+    assert "no TLS keys" in cause(outcome).sentence
     assert ("link_s" in outcome.metrics) == (protocol == "h2")
 
 
 def test_past_the_limit_a_part_is_read_and_no_budget_is_given(tmp_path, monkeypatch):
-    monkeypatch.setattr("topologies.link.userspace.MOST_FRAMES", 600)
+    monkeypatch.setattr("topologies.link.userspace.most_bytes", lambda: 700_000)
     flags = {"protocol": "h3", "size": "1MB", "loss": 0, "delay": 5, "link": "userspace"}
     outcome = one_trial(tmp_path, "single_stream", **flags)
     assert (outcome.status, cause(outcome).name) == (Status.OK, "link")

@@ -29,7 +29,7 @@ def test_each_drop_has_its_reason(tmp_path):
 
 
 def test_a_fault_of_the_reader_leaves_users_their_time_and_fails_a_test(tmp_path, monkeypatch):
-    monkeypatch.setattr("analysis.explain.trial.read_traffic", lambda *_: 1 / 0)
+    monkeypatch.setattr("analysis.explain.trial.read_traffic", lambda *_, **__: 1 / 0)
     flags = {"size": "1KB", "loss": 0, "protocol": "h2"}
     with pytest.raises(AssertionError, match="ZeroDivisionError"):
         one_trial(tmp_path, "single_stream", **flags)

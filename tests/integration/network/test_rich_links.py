@@ -106,6 +106,45 @@ def test_udp_is_blocked_or_policed_and_the_rest_is_not():
     assert steady_mbit(flow(5, 1, udp=2), 0.3, 1) == pytest.approx(2, rel=0.05)
 
 
+def test_a_policer_passes_its_bucket_at_once_and_then_its_rate():
+    arrivals = flow(8, 1.2, delay=5, policer="2:100KB")
+    unbroken = sum(each.number == place for place, each in enumerate(arrivals))
+    assert unbroken * 1514 == pytest.approx(100_000 * 8 / (8 - 2), rel=0.1)
+    assert steady_mbit(arrivals, 0.3, 1.2) == pytest.approx(2, rel=0.05)
+    assert statistics.median(delays_ms(arrivals)) < 6
+
+
+def test_a_policer_drops_pings_too():
+    answers = traffic.on_link(
+        {"policer": "8kbit:1514B", "delay": 1}, lambda lab: traffic.ping(lab, 40, 0.02)
+    )
+    assert 15 <= len(answers) <= 30  # of 98 bytes each
+
+
+def test_aggregated_frames_come_together():
+    moments = [each.arrived_s for each in flow(8, 1, delay=5, aggregate="8ms")]
+    gaps_ms = [1000 * (b - a) for a, b in itertools.pairwise(moments) if b - a > 0.002]
+    assert statistics.median(gaps_ms) == pytest.approx(8, abs=0.5)
+    assert len(moments) / len(gaps_ms) == pytest.approx(8 * 125 * 8 / 1514, rel=0.15)
+
+
+def test_a_queue_in_bdps_follows_its_schedule():
+    flags = {"delay_down": 30, "delay_up": 10, "queue": "2bdp", "schedule": "0.8s:queue=0.5bdp"}
+    arrivals = flow(20, 1.5, 0.2, **flags)
+    for start_s, wait_ms in (0.3, 80), (1, 20):
+        own = delays_ms(each for each in arrivals if start_s < each.sent_s < start_s + 0.4)
+        assert statistics.median(own) == pytest.approx(30 + wait_ms, abs=2.5)
+
+
+def test_a_change_of_satellite_spikes_and_steps_the_delay_and_loses_some():
+    arrivals = flow(10, 2.3, network="starlink", satellite_change=1)
+    delays = [1000 * (each.arrived_s - each.sent_s) for each in arrivals]
+    tenths = [statistics.median(delays[at : at + 25]) for at in range(0, len(delays), 25)]
+    assert max(tenths) - min(tenths) > 15 and 20 <= statistics.median(tenths) <= 31
+    assert len({round(each) for each in tenths if each < 31}) > 1
+    assert 0 < arrivals[-1].number + 1 - len(arrivals) < 0.03 * len(arrivals)
+
+
 def test_cross_traffic_takes_its_share():
     # Only a queue that never fills shares by arrival rate; a full one favours even pacing.
     arrivals = flow(10, 2, 0, cross_traffic_down=10, queue="5000p")

@@ -20,12 +20,11 @@ from hypothesis import strategies as st
 from analysis.explain.causes import cause_of_budget
 from analysis.explain.columns import BUDGET
 from analysis.explain.packed import pack, unpack
-from analysis.explain.reading.connection import Connection, Reassembly
-from analysis.explain.reading.frames import Datagram, Other, Stream, read_frames
-from analysis.explain.reading.http import h3_data
 from analysis.explain.reading.keys import read_key_log
-from analysis.explain.reading.packets import Endpoint, Packet, Part
-from analysis.explain.reading.tunnels import unwrap
+from analysis.explain.reading.packets import Packets
+from analysis.explain.reading.quic.frames import Datagram, Other, Part, Stream, h3_data, read_frames
+from analysis.explain.reading.streams import Ranges, Reassembly
+from analysis.explain.reading.tunnels import carried
 from analysis.explain.spans import Spans
 from analysis.explain.trial import explain
 from hosts.content.certificates import issue
@@ -202,7 +201,7 @@ def test_an_unknown_kind_of_acknowledgement_gives_no_budget_and_says_so(issued, 
     def unknown(_):
         raise KeyError
 
-    monkeypatch.setattr("analysis.explain.reading.frames._ack", unknown)
+    monkeypatch.setattr("analysis.explain.reading.quic.frames._ack", unknown)
     facts = read(*quic_exchange(issued)).evidence.packet_record
     assert (facts.budget, facts.in_flight_bytes) == ({}, 0)
     assert "unknown kind of frame" in facts.caveat
@@ -276,12 +275,19 @@ def test_any_bytes_are_frames_or_end_in_an_unknown_one(data):
 
 @given(st.lists(st.binary(max_size=60), max_size=4))
 def test_any_bytes_in_a_tunnel_yield_no_more_than_they_hold(pieces):
-    ends = Endpoint(CLIENT, 1), Endpoint(SERVER, 443)
-    packet = Packet(b"", b"", False, True, *ends, 0, 1, Fate.DELIVERED, [])
+    packets = Packets.seen(numpy.zeros(1), numpy.zeros(1, int), numpy.ones(1, bool))
     frames = [e for data in pieces for e in (Datagram(data), Stream(0, 0, data, False))]
-    packet.parts.append(Part("1RTT", 0, 0, frames))
-    inner = unwrap(Connection("quic", [packet]), 0)
-    assert sum(len(each.payload) for each in inner) <= 2 * sum(map(len, pieces))
+    inner = carried({0: [Part("1RTT", 0, 0, frames)]}, packets)
+    assert sum(len(datagram) for _, datagram, *_ in inner) <= 2 * sum(map(len, pieces))
+
+
+@given(st.lists(st.tuples(st.integers(0, 40), st.integers(0, 40))), st.lists(st.integers(0, 40)))
+def test_each_key_gets_the_first_range_that_covers_it(pairs, keys):
+    starts, ends = numpy.array(pairs, int).reshape(-1, 2).T
+    order = numpy.arange(len(pairs))
+    found = Ranges(order, starts, ends).least(numpy.array(keys, int), order.astype(float))
+    covering = ([at for at, pair in enumerate(pairs) if key in range(*pair)] for key in keys)
+    assert list(found) == [min(each, default=numpy.inf) for each in covering]
 
 
 @given(st.sets(st.integers(0, 300), min_size=1))

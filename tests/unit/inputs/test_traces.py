@@ -74,15 +74,58 @@ def test_a_clock_that_was_set_back_is_noted():
     assert "steps back at line 5" in trace.describe()
 
 
-def test_the_plan_shows_a_traces_reading_and_offers_pensieves(tmp_path, capsys):
+def test_where_two_readings_differ_it_asks_and_then_shows_the_one_chosen(tmp_path, capsys):
     (tmp_path / "trace").write_text("0 8\n1 8\n10 1\n")
     plan = ["run", "single_stream", "--dry-run", "--trace-down", str(tmp_path / "trace")]
-    for flags, words in ([], "--trace-rates before"), (["--trace-rates", "before"], "10 s"):
-        dispatch([*plan, *flags])
-        printed = " ".join(capsys.readouterr().out.split())
-        assert words in printed
-        assert "1.7 Mbit/s" in printed
-    assert read_trace(str(tmp_path / "trace"), "down", True).mean_mbit == pytest.approx(1.7)
+    with pytest.raises(BadInput, match="Add --trace-rates after or --trace-rates before"):
+        dispatch(plan)
+    for reading, words in ("after", "5.6667 Mbit/s"), ("before", "10 s long, with a mean of 1.7 "):
+        dispatch([*plan, "--trace-rates", reading])
+        assert words in " ".join(capsys.readouterr().out.split())
+
+
+@pytest.mark.parametrize("last", [2, 18])
+def test_stamps_that_come_in_batches_are_not_believed(last):
+    rates = [2, *[20] * 8, last]
+    rows = [
+        f"2025-01-01T10:00:{batch}0.000{at}00,{e}" for batch in "123" for at, e in enumerate(rates)
+    ]
+    data = "\n".join(["time,throughput_mbps", *rows]).encode()
+    with pytest.raises(ValueError, match="stamps come in batches"):
+        parse_trace(data, "down")
+    trace = parse_trace(data, "down", "even")
+    assert (trace.curve[-1][0], trace.mean_mbit) == pytest.approx((30, sum(rates) / 10))
+
+
+INTERVAL = "[  {}]   {}.00-{}.00   sec   488 KBytes  {}/sec"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "time,throughput_mbps,retrans,cwnd_kb\n0,4,0,60\n1,8,1,90\n2,6,0,80",
+        "time_s mbit rtt_ms\n0 4 30\n1 8 30\n2 6 30",
+        "1700000000500 500 51.0 3.7 250000 500\n1700000003000 3000 51.0 3.7 2000000 2500",
+        '[{"duration_ms": 1000, "bandwidth_kbps": 2000},'
+        '{"duration_ms": 2000, "bandwidth_kbps": 8000}]',
+        '{"intervals": [{"sum": {"seconds": 1, "bits_per_second": 1e9, "omitted": true}},'
+        '{"sum": {"seconds": 3, "bits_per_second": 6e6}}]}',
+        "\n".join(
+            INTERVAL.format(*each)
+            for each in [
+                ("5", 0, 1, "2.00 Mbits"),
+                ("SUM", 0, 1, "4000 Kbits"),
+                ("SUM", 1, 3, "7.00 Mbits"),
+                ("SUM", 0, 3, "9.00 Mbits"),
+            ]
+        ),
+    ],
+    ids=["window", "spaces", "ghent", "sabre", "iperf3-json", "iperf3"],
+)
+@pytest.mark.parametrize("save", [str.encode, lambda e: e.replace("\n", "\r\n").encode("utf-16")])
+def test_traces_as_their_tools_write_them(text, save):
+    trace = parse_trace(save(text), "down")
+    assert (trace.curve[-1][0], trace.mean_mbit) == pytest.approx((3, 6))
 
 
 def test_a_mahimahi_trace_gives_1500_bytes_a_line_and_repeats():

@@ -1,4 +1,4 @@
-/* One direction of a link: NAT and policer, loss, the queue, serialisation, then delay. */
+/* One direction of a link: NAT and policers, loss, the queue, serialisation, then delay. */
 #ifndef LINK_H
 #define LINK_H
 #include <stdbool.h>
@@ -19,6 +19,7 @@ enum fate {
     LINK_DOWN,
     STRAY,
     BLACK_HOLE = 11,
+    BUCKET,
 };
 
 /* The record starts with this, and then has entries that are each followed by their frame. */
@@ -86,7 +87,7 @@ struct table table_option(char *const *words, const char *prefix, const char *na
 void *shared_option(char *const *words, const char *name, double least, size_t *size);
 
 /* record.c: `finish` frees the frame. */
-void start_record(void *mapping, size_t bytes, uint32_t frames);
+void start_record(void *mapping, size_t bytes);
 void record_arrival(struct frame *frame, bool is_down);
 void finish(struct frame *frame, enum fate fate, int64_t at_ns);
 

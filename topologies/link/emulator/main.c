@@ -1,6 +1,6 @@
 /* A shaped link between two TAP devices.
  *
- *   quiclab-link clock=FD record=FD record-frames=N up.NAME=NUMBER... down.NAME=NUMBER...
+ *   quiclab-link clock=FD record=FD up.NAME=NUMBER... down.NAME=NUMBER...
  *
  * The clock is eight shared bytes: when the trial's first packet came, or 0. `configure` has the
  * names for a direction, whose frames leave through the other's descriptor.
@@ -33,20 +33,26 @@ enum {
     POLICER_BYTES = 20 * FULL_FRAME,
 };
 
+struct policer {
+    double rate_bps; /* negative: it passes all */
+    double bucket_bytes, spent_bytes;
+    int64_t seen_ns;
+};
+
 struct direction {
     int in, out;
     bool is_up;
     struct capacity capacity;
-    struct table schedule;     /* rows of (seconds, delay in ns, loss) */
-    struct table udp_schedule; /* rows of (seconds, the policer's rate) */
-    int64_t largest_frame, nat_timeout_ns;
-    double delay_ns, loss, burst, jitter_ns, reorder, udp_bps, offset_s;
+    struct table schedule;       /* rows of (seconds, delay in ns, loss) */
+    struct table udp_schedule;   /* rows of (seconds, the rate of UDP's policer) */
+    struct table queue_schedule; /* rows of (seconds, the queue's limit) */
+    int64_t largest_frame, nat_timeout_ns, aggregate_ns;
+    double delay_ns, loss, burst, jitter_ns, reorder, offset_s;
     bool keeps_order;
     uint64_t loss_dice, jitter_dice, reorder_dice; /* apart, so that none shifts another's luck */
 
     bool is_in_burst;
-    double udp_tokens;
-    int64_t udp_seen_ns;
+    struct policer udp, policer;
     struct queue queue;
     int64_t epoch_ns; /* that `used_bytes` counts from */
     double used_bytes;
@@ -77,17 +83,26 @@ static double link_time_s(const struct direction *way, int64_t at_ns)
     return way->offset_s + fmax(0, (double)(at_ns - way->epoch_ns) / SECOND_NS);
 }
 
+/* The values in force at this moment, or NULL without a schedule. */
+static const double *scheduled(const struct direction *way, const struct table *table, int64_t at_ns)
+{
+    if (!table->rows)
+        return NULL;
+    size_t row = row_at(table, 0, link_time_s(way, at_ns) - way->offset_s);
+    return table->cells + row * table->columns + 1;
+}
+
 static void follow_schedule(struct direction *way, int64_t at_ns)
 {
-    if (way->schedule.rows) {
-        size_t row = row_at(&way->schedule, 0, link_time_s(way, at_ns) - way->offset_s);
-        way->delay_ns = way->schedule.cells[3 * row + 1];
-        way->loss = way->schedule.cells[3 * row + 2];
+    const double *values = scheduled(way, &way->schedule, at_ns);
+    if (values) {
+        way->delay_ns = values[0];
+        way->loss = values[1];
     }
-    if (way->udp_schedule.rows) {
-        size_t row = row_at(&way->udp_schedule, 0, link_time_s(way, at_ns) - way->offset_s);
-        way->udp_bps = way->udp_schedule.cells[2 * row + 1];
-    }
+    if ((values = scheduled(way, &way->udp_schedule, at_ns)))
+        way->udp.rate_bps = values[0];
+    if ((values = scheduled(way, &way->queue_schedule, at_ns)))
+        way->queue.limit = (int64_t)values[0];
 }
 
 /* Bursts are Gilbert and Elliott's chain, with a good state that loses none and a bad one all. */
@@ -99,18 +114,18 @@ static bool is_lost(struct direction *way)
     return way->is_in_burst = next_random(&way->loss_dice) < chance;
 }
 
-static bool is_policed(struct direction *way, const struct frame *frame)
+static bool is_policed(struct policer *policer, const struct frame *frame)
 {
-    if (way->udp_bps < 0 || ip_protocol(frame) != IPPROTO_UDP)
+    if (policer->rate_bps < 0)
         return false;
-    if (way->udp_bps <= 0) /* whatever an earlier rate has left */
+    if (policer->rate_bps <= 0) /* whatever an earlier rate has left */
         return true;
-    double earned = (double)(frame->at_ns - way->udp_seen_ns) / SECOND_NS * way->udp_bps / 8;
-    way->udp_tokens = fmin(way->udp_tokens + earned, POLICER_BYTES);
-    way->udp_seen_ns = frame->at_ns;
-    if (way->udp_tokens < (double)frame->length)
+    double earned = (double)(frame->at_ns - policer->seen_ns) / SECOND_NS * policer->rate_bps / 8;
+    policer->spent_bytes = fmax(policer->spent_bytes - earned, 0);
+    policer->seen_ns = frame->at_ns;
+    if (policer->spent_bytes + (double)frame->length > policer->bucket_bytes)
         return true;
-    way->udp_tokens -= (double)frame->length;
+    policer->spent_bytes += (double)frame->length;
     return false;
 }
 
@@ -118,8 +133,10 @@ static enum fate entrance_fate(struct direction *way, const struct frame *frame)
 {
     if (frame->length > way->largest_frame && ip_protocol(frame) != CROSS_TRAFFIC)
         return BLACK_HOLE;
-    if (is_policed(way, frame))
+    if (ip_protocol(frame) == IPPROTO_UDP && is_policed(&way->udp, frame))
         return POLICER;
+    if (is_policed(&way->policer, frame))
+        return BUCKET;
     if (!is_lost(way))
         return ON_ITS_WAY;
     return way->loss < 1 ? LOSS : OUTAGE;
@@ -134,6 +151,8 @@ static void delay(struct direction *way, struct frame *frame)
     frame->at_ns = way->busy_until_ns;
     if (next_random(&way->reorder_dice) >= way->reorder) { /* or it skips the delay */
         frame->at_ns += (int64_t)delay_ns;
+        if (way->aggregate_ns) /* it waits for the next turn of the radio */
+            frame->at_ns += way->aggregate_ns - frame->at_ns % way->aggregate_ns;
         if (way->keeps_order && frame->at_ns < way->last_due_ns)
             frame->at_ns = way->last_due_ns;
         way->last_due_ns = frame->at_ns;
@@ -283,17 +302,21 @@ static void configure(struct direction *way, char *const *words)
     way->jitter_ns = option(words, own, "jitter_ms", 0, 1e6) * 1e6;
     way->keeps_order = option(words, own, "jitter_reorders", 0, 1) <= 0;
     way->reorder = option(words, own, "reorder_pct", 0, 100) / 100;
-    way->udp_bps = option(words, own, "udp-bps", -1, 1e12);
+    way->udp.rate_bps = option(words, own, "udp-bps", -1, 1e12);
+    way->udp.bucket_bytes = POLICER_BYTES;
+    way->policer.rate_bps = option(words, own, "policer-bps", -1, 1e12);
+    way->policer.bucket_bytes = option(words, own, "bucket", 0, 1e12);
+    way->aggregate_ns = (int64_t)(option(words, own, "aggregate_ms", 0, 1e6) * 1e6);
     way->udp_schedule = table_option(words, own, "udp-schedule", 2);
     way->largest_frame = ETHERNET_BYTES + (int64_t)option(words, own, "mtu_black_hole", 0, 1e6);
     way->nat_timeout_ns = (int64_t)(option(words, own, "nat_timeout_s", 0, 1e6) * SECOND_NS);
     way->queue.limit = (int64_t)option(words, own, "queue", -1e12, 1e12);
+    way->queue_schedule = table_option(words, own, "queue-schedule", 2);
     way->queue.discipline = (enum discipline)(int)option(words, own, "aqm", DROPTAIL, FQ_CODEL);
     way->queue.marks = option(words, own, "ecn", 0, 1) > 0;
     way->queue.salt = way->loss_dice = (uint64_t)option(words, own, "seed", 0, 0x1p53);
     way->jitter_dice = mix(way->loss_dice);
     way->reorder_dice = mix(way->jitter_dice);
-    way->udp_tokens = way->udp_bps > 0 ? POLICER_BYTES : 0;
     if (fcntl(way->in, F_SETFL, O_NONBLOCK) < 0)
         die("the TAP's descriptor");
 }
@@ -333,7 +356,7 @@ int main(int argc, char **argv)
     epoch_ns = shared_option(argv + 1, "clock", 3, &size);
     void *record = shared_option(argv + 1, "record", -1, &size);
     if (record)
-        start_record(record, size, (uint32_t)option(argv + 1, "", "record-frames", 0, 1e9));
+        start_record(record, size);
     struct pollfd inputs[3] = {
         {ways[0].in, POLLIN, 0}, {ways[1].in, POLLIN, 0}, {STDIN_FILENO, POLLIN, 0}};
     prctl(PR_SET_TIMERSLACK, 1); /* matters where real-time priority is refused */

@@ -5,13 +5,11 @@
 
 static struct record *record;
 static size_t room_bytes;
-static uint32_t room_frames;
 
-void start_record(void *mapping, size_t bytes, uint32_t frames)
+void start_record(void *mapping, size_t bytes)
 {
     record = mapping;
     room_bytes = bytes - sizeof *record;
-    room_frames = frames;
 }
 
 /* A frame that the record has no room for gets an entry that nobody reads. */
@@ -22,7 +20,7 @@ void record_arrival(struct frame *frame, bool is_down)
     frame->entry = &unread;
     if (!record)
         return;
-    if (record->is_cut || !room_frames || record->bytes + size > room_bytes) {
+    if (record->is_cut || record->bytes + size > room_bytes) {
         record->is_cut = true;
         return;
     }
@@ -30,7 +28,6 @@ void record_arrival(struct frame *frame, bool is_down)
     *frame->entry =
         (struct entry){.entered_ns = frame->at_ns, .length = (uint32_t)length, .is_down = is_down};
     memcpy(frame->entry + 1, frame->data, length);
-    room_frames--;
     record->bytes += size;
 }
 

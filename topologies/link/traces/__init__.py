@@ -13,10 +13,12 @@ import numpy
 from quiclab import per_run
 from quiclab.text_files import decode
 from topologies.link.capacity import Capacity, Numbers
-from topologies.link.trace_columns import Layout, columns_of, layout_of
+from topologies.link.traces import periods
+from topologies.link.traces.columns import Layout, columns_of, layout_of
+from topologies.link.traces.periods import MAX_DAYS, MAX_MBIT
 
 MAX_BYTES = 500_000_000
-MAX_DAYS = 30
+READINGS = ("after", "before", "even")
 _MAHIMAHI_BYTES = 1500
 _MISSING = ["-", "", "NA", "N/A", "n/a"]
 _UCC_TIME = "%Y.%m.%d_%H.%M.%S"
@@ -24,12 +26,14 @@ _DATE = r"\d{4}[.-]\d\d[.-]\d\d"
 _LONGEST_STEP_BACK_S = 10  # of a wall clock that was set
 _LONGEST_UNNAMED_STEP = 99  # beyond it, a time without a unit is as likely in milliseconds
 _READINGS_DIFFER = 0.05
+_IN_A_BATCH = 0.02  # of the mean step
+_LOG_COLUMNS = 6
 
 
 @per_run.cached
-def read_trace(path: str, way: str, rates_end_at_rows: bool = False) -> Capacity:
+def read_trace(path: str, way: str, reading: str | None = None) -> Capacity:
     """`way` is down or up, and picks the column where there is one for each."""
-    return parse_trace(_read(Path(path)), way, rates_end_at_rows)
+    return parse_trace(_read(Path(path)), way, reading)
 
 
 def _read(path: Path) -> bytes:
@@ -47,11 +51,16 @@ def _read(path: Path) -> bytes:
     return bytes(data)
 
 
-def parse_trace(data: bytes, way: str, rates_end_at_rows: bool = False) -> Capacity:
-    data = decode(data).replace("\N{NO-BREAK SPACE}", " ").encode()
-    layout = layout_of(data)
+def parse_trace(data: bytes, way: str, reading: str | None = None) -> Capacity:
+    """`reading` is one of READINGS. Without one, a table that leaves it open is refused."""
+    text = decode(data).replace("\N{NO-BREAK SPACE}", " ")
+    if trace := periods.of_text(text, way):
+        return trace
+    layout = layout_of(data := text.encode())
     if layout.width == 1:
         return _mahimahi(data, layout)
+    if layout.width == _LOG_COLUMNS and not layout.names and (trace := _download_log(data, layout)):
+        return trace
     moments_s, rates_mbit, notes = _rows(data, layout, way)
     known = ~numpy.isnan(rates_mbit)
     # Repeated moments are averaged. Through missing and skipped ones the last rate holds.
@@ -59,21 +68,51 @@ def parse_trace(data: bytes, way: str, rates_end_at_rows: bool = False) -> Capac
     distinct, counts = numpy.unique(moments_s[known], return_counts=True)
     means = numpy.add.reduceat(rates_mbit[known], numpy.cumsum(counts) - counts) / counts
     distinct[0] = 0
-    trace = Capacity.of_rates(numpy.append(distinct, moments_s[-1] + step_s), means)
-    if not means[1:].any():
-        if rates_end_at_rows:
+    edges = numpy.append(distinct, moments_s[-1] + step_s)
+    if not reading and not layout.is_ucc:
+        _refuse_open_reading(numpy.diff(edges), means, layout.skipped + 1)
+    if reading == "before":
+        if not means[1:].any():
             raise ValueError(f"line {layout.skipped + 1}: only the first row has any capacity")
-        return dataclasses.replace(trace, notes=notes)
-    other, flag = Capacity.of_rates(distinct, means[1:]), "before"
-    if rates_end_at_rows:
-        trace, other, flag = other, trace, "after"
-    if abs(other.mean_mbit / trace.mean_mbit - 1) > _READINGS_DIFFER:
-        notes += (
-            f"If each rate is for the time {flag} its row"
-            f"{', as in Pensieve' * (flag == 'before')}, the mean is {other.mean_mbit:.3g} Mbit/s: "
-            f"--trace-rates {flag} reads it so.",
+        edges, means = distinct, means[1:]
+    elif reading == "even" and len(means) > 1:
+        edges = numpy.arange(len(means) + 1) * _even_step_s(distinct)
+    return dataclasses.replace(Capacity.of_rates(edges, means), notes=notes)
+
+
+def _even_step_s(moments_s: Numbers) -> float:
+    """The first batch's rows are for a time before its stamp."""
+    steps_s = numpy.diff(moments_s)
+    return float(steps_s[(steps_s > _IN_A_BATCH * steps_s.mean()).argmax() :].mean())
+
+
+def _refuse_open_reading(lengths_s: Numbers, rates_mbit: Numbers, line: int) -> None:
+    """With even steps, the readings only shift the same rates by one."""
+    after, before = (numpy.average(rates_mbit, weights=numpy.roll(lengths_s, e)) for e in (0, 1))
+    even, is_close = rates_mbit.mean(), lengths_s[:-1] < _IN_A_BATCH * lengths_s.mean()
+    batched = (is_close[1:] & is_close[:-1]).sum()
+    if batched > len(lengths_s) / 4 or (batched and abs(even - after) > _READINGS_DIFFER * even):
+        raise ValueError(
+            f"line {line} on: its time stamps come in batches. If they were written late, "
+            f"--trace-rates even gives each row the same time, for a mean of {even:.3g} Mbit/s. "
+            f"--trace-rates after believes them, for {after:.3g}"
         )
-    return dataclasses.replace(trace, notes=notes)
+    if abs(before - after) > _READINGS_DIFFER * after:
+        raise ValueError(
+            f"line {line} on: its steps are uneven, and it doesn't say whether a rate holds after "
+            f"its row (a mean of about {after:.3g} Mbit/s) or before it, as in Pensieve's traces "
+            f"({before:.3g}). Add --trace-rates after or --trace-rates before"
+        )
+
+
+def _download_log(data: bytes, layout: Layout) -> Capacity | None:
+    """The Ghent and Norway logs: two clocks, a place, and the bytes of so many milliseconds."""
+    table = _table(data, layout, [1, 4, 5])
+    elapsed_ms, size_bytes, lengths_ms = (_numbers(table[each], "a number") for each in table)
+    is_step = abs(numpy.diff(elapsed_ms) - lengths_ms[1:]) <= 2
+    if not len(is_step) or is_step.mean() < 0.8:
+        return None
+    return periods.capacity(lengths_ms / 1000, size_bytes / 125 / numpy.maximum(lengths_ms, 1))
 
 
 def _rows(data: bytes, layout: Layout, way: str) -> tuple[Numbers, Numbers, tuple[str, ...]]:
@@ -95,7 +134,7 @@ def _rows(data: bytes, layout: Layout, way: str) -> tuple[Numbers, Numbers, tupl
         is_long = numpy.median(steps_s, keepdims=True) > _LONGEST_UNNAMED_STEP
         _refuse(is_long, lines, "its times have no unit; name the columns, as in time_ms,mbit")
     _refuse(rates_mbit < 0, lines, "a rate can't be negative")
-    _refuse(rates_mbit > 10_000, lines, "a rate is at most 10 Gbit/s; is the unit right?")
+    _refuse(rates_mbit > MAX_MBIT, lines, "a rate is at most 10 Gbit/s; is the unit right?")
     _refuse(moments_s - moments_s[0] > MAX_DAYS * 86_400, lines, f"it is over {MAX_DAYS} days long")
     if not (rates_mbit > 0).any():
         raise ValueError(f"lines {lines[0]} to {lines[-1]}: the trace has no capacity")

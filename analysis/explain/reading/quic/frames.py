@@ -1,6 +1,8 @@
 """QUIC's frames. They and their numbers are named as in qlog."""
 
 import re
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 from aioquic.buffer import Buffer  # type: ignore[attr-defined]
@@ -24,6 +26,7 @@ class Datagram(NamedTuple):
 
 class Ack(NamedTuple):
     ranges: list[tuple[int, int]]  # of packet numbers, each up to but not including its second
+    delay_us: int = 0
 
 
 class ResetStream(NamedTuple):
@@ -71,6 +74,17 @@ _Credit = MaxData | MaxStreamData | MaxStreams
 _Control = ResetStream | StopSending | _Credit | PathChallenge | PathResponse
 Frame = Stream | Crypto | Datagram | Ack | _Control | Other
 
+
+class Part(NamedTuple):
+    """A QUIC packet, of which a datagram may hold several."""
+
+    kind: str  # as qlog names packet types
+    number: int
+    size: int
+    frames: list[Frame]
+
+
+_USUAL_DELAY_EXPONENT = 3
 # Other frames that are a row of numbers.
 _OTHERS = {
     0x01: ("ping",),
@@ -118,14 +132,16 @@ def read_frames(payload: bytes) -> list[Frame]:
 
 def _ack(buffer: Buffer) -> Ack:
     number = buffer.pull_uint_var
-    end, _delay, count = number() + 1, number(), number()
+    end, delay, count = number() + 1, number(), number()
     start = end - 1 - number()
     ranges = [(start, end)]
     for _ in range(count):
         end = start - number() - 1
         start = end - 1 - number()
         ranges.append((start, end))
-    return Ack(ranges)
+    if start < 0:
+        raise ValueError
+    return Ack(ranges, min(delay, 1 << 32) << _USUAL_DELAY_EXPONENT)
 
 
 def _rare_frame(kind: int, buffer: Buffer) -> Frame:
@@ -164,3 +180,14 @@ def _rare_frame(kind: int, buffer: Buffer) -> Frame:
             return Datagram(buffer.pull_bytes(size))
     name, *fields = _OTHERS[kind]
     return Other(name, {field: number() for field in fields})
+
+
+def h3_data(stream: bytes | bytearray) -> Iterator[tuple[int, int]]:
+    """Where the payloads of an HTTP/3 stream's DATA frames lie."""
+    buffer = Buffer(data=bytes(stream))
+    with suppress(ValueError, OverflowError):
+        while True:
+            kind, size = buffer.pull_uint_var(), buffer.pull_uint_var()
+            if kind == 0 and size:
+                yield buffer.tell(), buffer.tell() + size
+            buffer.seek(buffer.tell() + size)

@@ -13,6 +13,7 @@ _RATE_WORDS = r"(bit)?rate|throughput|bandwidth|bw|capacity|speed|[kmg]?(bits?|b
 _UNIT = re.compile(r"(?i)(?<![a-z])(kilo|mega|giga|[kmg]?)(bits?(?!rate)|bps|b/s)(?![a-z])")
 _OTHER_UNITS = r"(kilo|mega|giga|[kmg]i?)?(bytes?|octets?)|[kmg]i(b|bits?|bps)|[kmg]b|packets?|pps"
 _PER_OTHER_TIME = re.compile(r"(?i)(/|[\s_]per[\s_])\s*(?!s(ec(ond)?)?\b)\w")
+_UCC_RATES = ("dl_bitrate", "ul_bitrate")
 _MBIT = {"": 1e-6, "k": 1e-3, "m": 1.0, "g": 1e3}
 _SECONDS = {
     r"ms(ecs?)?|millis\w*": 1e-3,
@@ -30,6 +31,10 @@ class Layout:
     separator: str
     names: list[str]  # of the columns, if it has a header
     width: int
+
+    @property
+    def is_ucc(self) -> bool:
+        return any(each.lower() in _UCC_RATES for each in self.names)
 
 
 @dataclass(frozen=True)
@@ -53,6 +58,7 @@ def _separator(line: str, above: str) -> str:
     if is_under_commas and above.count(",") > 2 and not re.search(r"[;\t|]", above):
         return ","  # in a wide table, any other mark is part of a text
     is_spaced = re.fullmatch(r"\S*[^\s,] +[^\s,]\S*", line) and ":" not in line
+    is_spaced = is_spaced or ("," not in line and ":" not in line and len(line.split()) > 2)
     plain = " " if is_spaced and not is_under_commas else ","
     return next((each for each in ";\t|" if each in line), plain)
 
@@ -145,6 +151,7 @@ def columns_of(layout: Layout, way: str) -> Columns:
     own = [at for at in others if _has(names[at], _WAYS[way])]
     rates = [at for at in rates if at in own] or own or rates
     rates = [at for at in rates if not _has(names[at], "speed")] or rates
+    rates = [at for at in rates if not _has(names[at], _OTHER_UNITS)] or rates
     if len(rates) != 1:
         raise ValueError(f"{where}: one column has to be the rate {way}; name it as in {way}_mbit")
     seconds = _seconds_in(names[time])
@@ -154,7 +161,7 @@ def columns_of(layout: Layout, way: str) -> Columns:
 
 
 def _mbit_in(name: str, where: str) -> float:
-    if name.lower() in ("dl_bitrate", "ul_bitrate"):
+    if name.lower() in _UCC_RATES:
         return _MBIT["k"]  # as the UCC logs have it
     units = _UNIT.findall(name)
     is_bytes = any(each[0] == "B" and each[1:] in ("ps", "/s") for _, each in units)

@@ -1,6 +1,6 @@
-"""A trial's page: its story and its packets, beside the other protocol's. It needs no network."""
+"""A page of stories and their packets, side by side on one time axis. It needs no network."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,18 +16,14 @@ from analysis.figures.interactive import packets as panels
 from analysis.figures.interactive.waterfall import waterfall_panel
 from analysis.figures.palette import BAND_COLOURS
 from analysis.labels import format_number
-from analysis.report import moves
-from analysis.report.story import Subject, budget_words, story
+from analysis.report.story import Account
 from analysis.report.templates import render, write_text
-from quiclab.engine.store import Store
-from quiclab.evidence.packets import PacketFacts
 
 
-def write_trial_page(store: Store, subjects: Sequence[Subject], path: Path) -> None:
-    facts = [store.evidence(each.trial.trial).packet_record or PacketFacts() for each in subjects]
-    end_s = 1.02 * max(each.span_s or 0.001 for each in facts)
+def write_page(accounts: Sequence[Account], path: Path) -> None:
+    end_s = 1.02 * max(each.facts.span_s or 0.001 for each in accounts)
     axis = Range1d(start=0, end=end_s, name="time")
-    sides = [_side(store, *each, axis) for each in zip(subjects, facts, strict=True)]
+    sides = [_side(each, axis) for each in accounts]
     drawn = [each for each in sides if each["panels"]]
     script, library = "", ""
     if drawn:
@@ -38,30 +34,28 @@ def write_trial_page(store: Store, subjects: Sequence[Subject], path: Path) -> N
     write_text(path, render("trial", sides=sides, script=script, library=library))
 
 
-def _side(store: Store, subject: Subject, facts: PacketFacts, axis: Any) -> dict[str, Any]:
-    trial, lines = subject.trial.trial, story(store, subject)
-    words = budget_words(subject.experiment)
-    evidence = store.evidence(trial)
-    events = evidence.events
-    requests = store.attachment(trial, "requests") if "navigation" in events else []
+def _side(account: Account, axis: Any) -> dict[str, Any]:
+    facts, events, words, lines = account.facts, account.events, account.words, list(account.story)
+    requests = account.attachment("requests") if "navigation" in events else []
     try:
         drawn = [waterfall_panel(requests, events, axis)] if requests else []
-        drawn += _panels(store, trial, facts, axis)
-        shown = {words: events[e] for e, words in critical_path.MILESTONES.items() if e in events}
+        drawn += _panels(account, axis)
+        shown = {name: events[e] for e, name in critical_path.MILESTONES.items() if e in events}
         if drawn:
-            panels.mark(drawn, moves.marks(evidence) | shown, facts.stall)
-        rows = store.attachment(trial, "record.connections")
+            panels.mark(drawn, {**account.marks, **shown}, facts.stall)
+        rows = account.attachment("record.connections")
         connections = [_connection(*each, words) for each in enumerate(rows)]
     except (ValueError, LookupError, TypeError) as error:
         drawn, connections = [], []
         lines.append(f"Its packets can't be drawn, as their tables are damaged ({error}).")
     spent = facts.budget
     return {
-        "title": subject.title,
+        "title": account.title,
         "story": lines,
         "panels": column(drawn, sizing_mode="stretch_width") if drawn else None,
         "place": "",
         "every": facts.shown_every,
+        "vantage": facts.vantage,
         "legend": [
             (BAND_COLOURS[name], format_number(round(spent[name], 3)), words[name])
             for name in BUDGET
@@ -72,9 +66,11 @@ def _side(store: Store, subject: Subject, facts: PacketFacts, axis: Any) -> dict
     }
 
 
-def _panels(store: Store, trial: str, facts: PacketFacts, axis: Any) -> list[Any]:
+def _panels(account: Account, axis: Any) -> list[Any]:
+    facts = account.facts
+
     def table(name: str) -> Table:
-        return unpack(store.attachment(trial, f"record.{name}"))
+        return unpack(account.attachment(f"record.{name}"))
 
     if not facts.shown_every:
         return []
@@ -91,7 +87,7 @@ def _panels(store: Store, trial: str, facts: PacketFacts, axis: Any) -> list[Any
     ]
 
 
-def _connection(number: int, row: dict[str, Any], words: dict[str, str]) -> list[str]:
+def _connection(number: int, row: dict[str, Any], words: Mapping[str, str]) -> list[str]:
     largest = max(BUDGET, key=lambda each: row.get(each, 0))
     spent = f"{row[largest]:.3f} s {words[largest]}" if row.get(largest) else "-"
     counts = (row.get(each) for each in ("requests", "packets", "lost_packets", "resent_bytes"))

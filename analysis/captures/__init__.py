@@ -1,0 +1,1 @@
+"""Other people's captures and logs, which see a connection from one end only."""

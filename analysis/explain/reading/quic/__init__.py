@@ -1,0 +1,1 @@
+"""QUIC: decrypting its packets, and reading their frames."""

@@ -1,0 +1,1 @@
+"""TCP, and the TLS and HTTP inside it."""

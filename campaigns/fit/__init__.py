@@ -1,0 +1,1 @@
+"""From measurements of a real network to a sweep file that reproduces it."""
