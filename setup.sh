@@ -10,6 +10,7 @@ EXERCISES=("${DEFAULT[@]}" curl envoy haproxy)
 COMMAND=${QUICLAB_BIN:-/usr/local/bin}/quiclab
 COMPLETION=${COMMAND%/*/*}/share/bash-completion/completions/quiclab
 PATH=$PATH:/usr/sbin:/sbin
+unset PYTHONPATH # or pip would take what lies there for installed
 
 usage() {
     cat <<END

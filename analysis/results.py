@@ -17,7 +17,7 @@ from quiclab.experiment import Contrast, Metric
 from quiclab.trial import READING, Status
 from quiclab.units import counted
 
-OF_A_NETWORK = ("rate_mbit", "rate_up_mbit", "delay_ms")
+OF_A_NETWORK = ("rate_mbit", "rate_up_mbit", "delay_ms", "satellite_change_s")
 
 
 @dataclass(eq=False)
@@ -159,14 +159,16 @@ class ExperimentResult:
 
     @functools.cached_property
     def implied(self) -> set[str]:
-        """Those that vary only because they come with a named network."""
-        if "network" not in self._varying:
+        """Those that vary only because they come with a named network or a scenario."""
+        name = "scenario" if "scenario" in self._varying else "network"
+        if name not in self._varying:
             return set()
 
         def kinds(column: str) -> int:
-            return len({(e.factors["network"], e.factors.get(column)) for e in self.measured})
+            return len({(e.factors[name], e.factors.get(column)) for e in self.measured})
 
-        return {each for each in OF_A_NETWORK if kinds(each) == kinds("network")}
+        columns = OF_A_NETWORK if name == "network" else self._varying
+        return {each for each in columns if each != name and kinds(each) == kinds(name)}
 
     @functools.cached_property
     def _varying(self) -> list[str]:

@@ -2,14 +2,16 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Collection
 from pathlib import Path
 
-from analysis.explain import capture
+from analysis import phases
+from analysis.captures import writing
 from analysis.explain.columns import METRICS
 from analysis.explain.trial import explain
 from quiclab.experiment import Experiment
-from quiclab.trial import Trial
+from quiclab.trial import Status, Trial
 
 
 def explained(experiment: Experiment) -> Experiment:
@@ -19,6 +21,7 @@ def explained(experiment: Experiment) -> Experiment:
     own = {each.column for each in (*experiment.metrics, *experiment.factors)}  # type: ignore[attr-defined]
     has_budget = experiment.has_budget or "limited_by" in own
     added = [each for each in METRICS if has_budget and each.column not in own]
+    added += phases.METRICS if experiment.has_phases else []
     reading = functools.partial(read_record, columns={each.column for each in added})
     return dataclasses.replace(
         experiment, metrics=[*experiment.metrics, *added], afterwards=reading
@@ -31,7 +34,10 @@ def read_record(trial: Trial, folder: Path, columns: Collection[str] = ()) -> No
     if not trial.packets or not ((record := trial.packets()).timed or captures):
         return
     traffic = explain(trial.outcome, record, columns, is_captured=bool(captures))
+    has_phases = trial.outcome.evidence.phases and trial.outcome.status is Status.OK
+    if traffic and has_phases and traffic.clients and traffic.cut_s == math.inf:
+        phases.record_phases(trial, traffic, [each.is_access for each in record.links].index(True))
     if traffic and "pcap" in captures:
-        capture.write_captures(folder, record, traffic, record.timed[0] if record.timed else 0.0)
+        writing.write_captures(folder, record, traffic, record.timed[0] if record.timed else 0.0)
     if traffic and "qlog" in captures:
-        capture.write_qlog(folder, traffic)
+        writing.write_qlog(folder, traffic)

@@ -15,6 +15,7 @@ from hosts.servers import STAND_IN
 from hosts.stacks import SHIPPED
 from quiclab import units
 from quiclab.errors import Unsupported
+from quiclab.experiment import Experiment
 from quiclab.plan import PlannedCell, Request, make_plan
 from quiclab.trial import Cell, Options, Status
 from testbed import planning
@@ -305,6 +306,13 @@ def _tries_early_data(cell: Cell, options: Options) -> None:
     planning.check_download({**cell, "resume_session": False}, options)
 
 
+def cell_of(name: str, adapters: Adapters) -> tuple[Experiment, dict[str, str]]:
+    experiment = find(_CELLS[name][0], declared=adapters.declarations)
+    if name == "resumed":
+        experiment = dataclasses.replace(experiment, check=_tries_early_data)
+    return experiment, _CELLS[name][1]
+
+
 @dataclass(frozen=True)
 class Survey:
     senders: Sequence[str]
@@ -318,16 +326,13 @@ class Survey:
         return [self._request(sender, name) for sender in self.senders for name in names]
 
     def _request(self, sender: str, cell: str) -> Request:
-        name, flags = _CELLS[cell]
-        experiment, is_tcp = find(name, declared=self.adapters.declarations), sender == TCP
-        if name == "fairness":
+        (experiment, flags), is_tcp = cell_of(cell, self.adapters), sender == TCP
+        if experiment.name == "fairness":
             own = "cubic" if is_tcp else self.adapters.servers[sender].quic_ccs(SHIPPED)[0]
             cc = self.settings.get("cc", own if own in ("reno", "cubic", "bbr") else "")
             words = ["h2", cc] if is_tcp else ["h3", cc, sender]
             flags = flags | {"flows": ":".join(filter(None, words)) + "+h2:cubic"}
             return Request(experiment, values=flags, runs=self.runs)
-        if cell == "resumed":
-            experiment = dataclasses.replace(experiment, check=_tries_early_data)
         flags = {"server": sender, "protocol": "h3", "client": "gtlsclient"} | flags
         if is_tcp:
             flags |= {"server": STAND_IN, "protocol": "h2", "client": "curl"}

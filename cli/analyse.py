@@ -107,7 +107,11 @@ def compare(arguments: Sequence[str]) -> int:
         print(f"Note: {difference}")
     _show_changes(found)
     compared = found.comparisons.values()
-    return int(limit_pct is not None and any(changes.fails(each, limit_pct) for each in compared))
+    if limit_pct is None:
+        return 0
+    for label in found.untested:
+        print(f"Not tested, and so no pass: {label}")
+    return int(bool(found.untested) or any(changes.fails(each, limit_pct) for each in compared))
 
 
 def _show_changes(found: changes.Twins) -> None:

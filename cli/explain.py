@@ -10,8 +10,8 @@ from typing import Any
 
 from analysis.captures import explanation, files
 from analysis.captures.explanation import Explained
-from analysis.report import captured, story
-from analysis.report.story import Account
+from analysis.report.stories import captured, story
+from analysis.report.stories.story import Account
 from analysis.results import load
 from cli.flags import Parser
 from quiclab import units
@@ -87,7 +87,7 @@ def _write_page(accounts: Sequence[Account], path: Path) -> Path:
         require_writable(path.parent)
     except BadInput as error:
         raise BadInput(f"{error} for its page, with --out FILE.html") from None
-    from analysis.report.packet_page import write_page  # slow to load
+    from analysis.report.stories.packet_page import write_page  # slow to load
 
     write_page(accounts, path)
     return path

@@ -16,6 +16,8 @@ COMMANDS = {
     "advise": ("campaigns.advice", "advise", "tell whether a site should switch HTTP/3 on"),
     "claims": ("campaigns.claims", "claims", "test six studies' claims"),
     "survey": ("campaigns.survey", "survey", "score how each server behaves, from its packets"),
+    "gate": ("campaigns.gate", "gate", "tell whether a new build of a stack has regressed"),
+    "hunt": ("campaigns.hunt", "hunt", "search for the networks on which a server does worst"),
     "crossover": ("campaigns.crossover", "crossover", "find where the better protocol changes"),
     "python": ("measure", "python", "run a script of yours that uses quiclab from Python"),
     "exec": ("explore", "execute", "run a command on the client of a shaped network"),

@@ -86,14 +86,16 @@ def _carry_out(campaign: Campaign, parsed: argparse.Namespace, words: list[str])
     display.show_results(write_report(campaign.out), campaign.out, with_tables=parsed.tables)
 
 
-def fill(campaign: Campaign, parsed: argparse.Namespace, words: list[str]) -> None:
+def fill(
+    campaign: Campaign, parsed: argparse.Namespace, words: list[str], *, is_brief: bool = False
+) -> None:
     """Measures what its folder lacks. `words` are the command's, for continuing."""
     where = [] if campaign.settings.out else ["--out", str(campaign.out)]
     command = shlex.join([*components.command(), *words, *where])
     display.show_quicker_clock(campaign)
     display.show_traces(campaign)
     try:
-        with progress(campaign) as observer:
+        with progress(campaign, is_brief=is_brief) as observer:
             campaign.measure(command, observer, may_install=not parsed.no_setup)
     except (KeyboardInterrupt, LabError):
         if (campaign.out / STORE).exists():

@@ -57,6 +57,16 @@ class _Lines(Observer):
         return f"{trial.id} {outcome.status} ({cell or planned.experiment.name}): {result}"
 
 
+class _Steps(_Lines):
+    """For a command whose own verdict tells of the trials."""
+
+    def started(self, left: int, stored: int) -> None:
+        """Its steps do."""
+
+    def finished(self, planned: PlannedCell, trial: Trial, left: int) -> None:
+        self.counts[trial.outcome.status] += 1
+
+
 class _Bar(_Lines):
     def __init__(self, campaign: Campaign) -> None:
         super().__init__(campaign)
@@ -104,9 +114,9 @@ class _Bar(_Lines):
 
 
 @contextmanager
-def progress(campaign: Campaign) -> Iterator[Observer]:
+def progress(campaign: Campaign, *, is_brief: bool = False) -> Iterator[Observer]:
     if not sys.stdout.isatty():
-        yield _Lines(campaign)
+        yield (_Steps if is_brief else _Lines)(campaign)
         return
     observer = _Bar(campaign)
     try:

@@ -15,7 +15,7 @@ from msgspec import Struct
 from hosts import interop
 from hosts.client import Client, Fetch
 from hosts.clients import CLIENTS
-from hosts.server import Server, Serving
+from hosts.server import BODIES, Server, Serving
 from hosts.servers import SERVERS, STAND_IN
 from quiclab.errors import BadInput, suggest
 from quiclab.process import Command
@@ -26,11 +26,12 @@ _OURS: Mapping[str, Mapping[str, Any]] = {"client": CLIENTS, "server": SERVERS}
 _RESERVED = {"client": "curl", "server": STAND_IN}  # which the lab also uses unasked
 _IN_A_CELL = "declared programs"
 _WAYS = ("argv", "interop", "like")
-_KEYS = (*_WAYS, "binary", "protocols", "cc")
+_KEYS = (*_WAYS, "binary", "protocols", "cc", "uploads")
 _FIELDS = {
     "client": ("url", "urls", "host", "address", "port", "output", "downloads", "ca", "protocol"),
-    "server": ("root", "certificate", "key", "port", "log"),
+    "server": ("root", "certificate", "key", "port", "log", "uploads"),
 }
+_UNKNOWN = "unknown"
 _FIELD = re.compile(r"\{(\w+)\}")
 
 
@@ -42,7 +43,8 @@ class Declaration(Struct, frozen=True):
     is_interop: bool = False
     like: str | None = None
     protocols: tuple[str, ...] = ("h3",)
-    cc: str = "unknown"
+    cc: str = _UNKNOWN
+    takes_uploads: bool = False
 
     @classmethod
     def of(cls, kind: str, name: str, table: Any, base: Path, moved: Mapping[str, str]) -> Self:
@@ -88,7 +90,13 @@ class Declaration(Struct, frozen=True):
         )
         if not protocols or not set(protocols) <= {"h1", "h2", "h3"}:
             raise BadInput(f"{kind} {name}: protocols are some of h1, h2 and h3")
-        cc = str(keys.get("cc", "unknown")).lower()
+        cc = str(keys.get("cc", _UNKNOWN)).lower()
+        if "uploads" in keys and (
+            "interop" not in keys or kind != "server" or keys["uploads"] is not True
+        ):
+            raise BadInput(
+                f"{kind} {name}: uploads = true is for an interop server; argv has {{uploads}}"
+            )
         binary = moved.get(name) or _binary(first, base)
         if "interop" in keys and len(list(Path(binary).parent.iterdir())) > interop.MOST_NEIGHBOURS:
             raise BadInput(
@@ -104,6 +112,7 @@ class Declaration(Struct, frozen=True):
             like,
             protocols,
             cc,
+            "uploads" in keys or "{uploads}" in " ".join(arguments),
         )
 
     @property
@@ -182,17 +191,19 @@ class _DeclaredServer(Server):
         self._declaration, self.protocols = declaration, declaration.protocols
         self.build, self.ccs = declaration.program, (declaration.cc,)
         self.server_names = interop.SERVER_NAMES if declaration.is_interop else ()
+        self.takes_bodies = declaration.takes_uploads
         self.has_log = "{log}" in " ".join(declaration.arguments)
 
     def command(self, binary: Path, serving: Serving) -> Command:
         issued = serving.certificates
+        BODIES.mkdir(exist_ok=True)
         if self._declaration.is_interop:
             return interop.command(
                 Path(self._declaration.binary),
                 "server",
                 serving.folder,
                 issued,
-                {"www": serving.root},
+                {"www": serving.root, "uploads": BODIES},
             )
         words = self._declaration.words(
             root=serving.root,
@@ -200,6 +211,7 @@ class _DeclaredServer(Server):
             key=issued.key,
             port=443,
             log=serving.folder / "access.log",
+            uploads=BODIES,
         )
         return Command([binary, *words])
 
@@ -220,7 +232,8 @@ def _with_other_binary(declaration: Declaration) -> Any:
         adapter.program = lambda stack: program
         adapter.is_copy = True
         adapter.quirks = lambda stack: ()  # which are our version's
-        adapter.quic_ccs = lambda stack: (declaration.cc,)
+        if declaration.cc != _UNKNOWN or adapter.is_nginx:  # the others are told which to use
+            adapter.quic_ccs = lambda stack: (declaration.cc,)
     return adapter
 
 

@@ -140,7 +140,7 @@ class Server(ABC):
     has_mlkem: ClassVar[bool] = False
     needs_plain_hello: ClassVar[bool] = False  # over QUIC, with its pieces in order
     replays_sites: ClassVar[bool] = False  # and can stand before an application
-    takes_bodies: ClassVar[bool] = False  # and writes each to its pipe, if it has one
+    takes_bodies: bool = False  # and writes each to its pipe, if it has one
     needs_sink: ClassVar[bool] = False  # for that, and for think time
     serves_files: ClassVar[bool] = True  # by itself, and not from a back end
     serves_subfolders: ClassVar[bool] = True  # and ranges

@@ -228,6 +228,7 @@ class Experiment:
     # Runs once the trial has its status and its programs have ended. Its files go in the folder.
     afterwards: Callable[[Trial, Path], None] | None = None
     has_budget: bool = False  # its columns; one with the metric `limited_by` has them anyway
+    has_phases: bool = False  # the columns of each, which its trials name in their evidence
     headline: str | None = None  # the metric that a report opens with, if not the first
     holds_together: bool = True  # its comparisons' intervals, or else each holds on its own
 

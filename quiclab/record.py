@@ -61,7 +61,7 @@ def entry(times_ns: Sequence[int], frame: bytes, is_down: bool, fate: Fate, mark
 class LinkRecord:
     name: str  # its two ends, the one nearer the client first
     is_access: bool
-    entries: bytes | memoryview
+    entries: memoryview
     is_cut: bool = False  # more frames came than are recorded
     outages: tuple[tuple[float, float], ...] = ()  # in seconds since the first packet
 

@@ -113,7 +113,9 @@ class Scenario:
         tunnel = next((hop.tunnel for hop in self.hops if hop.host == host), None)
         own = tunnel or self._flows_by_server.get(host)
         is_sender = server is self.front and not self.client_sends
-        of_origin = self.settings if host == "origin" else ServingSettings()
+        flow = self._flows_by_server.get(host)
+        is_chosen = host == "origin" or (flow and flow.origin == self.settings.server)
+        of_origin = self.settings if is_chosen else ServingSettings()
         return Serving(
             folder=folder,
             root=root,

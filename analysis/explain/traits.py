@@ -10,6 +10,7 @@ from analysis.explain.reading.segments import ETHERNET_BYTES
 from analysis.explain.spans import Indexes
 
 _LEAST_ROUND_TRIP_S = 0.01  # below it, flights can't be told apart
+_LONG_PAUSE_S = 1.0
 _LEAST_WINDOW_PACKETS = 12  # below it, one packet is too large a share of the window
 
 
@@ -23,6 +24,9 @@ def traits(delivery: Delivery) -> dict[str, Any]:
         "offered_credit_bytes": connection.offered_credit,
         "uses_ecn": bool(packets.is_ecn_capable[data].any()) if len(data) else None,
         "turn_bytes": _turn_bytes(delivery),
+        "probe_timeout_ms": _probe_timeout_ms(delivery),
+        "restart_window_bytes": _restart_windows(delivery) or None,
+        "credit_update_bytes": _credit_update_bytes(delivery),
     }
     if (began := _body_began(delivery)) is not None:
         found |= _first_flights(delivery, began)
@@ -93,6 +97,40 @@ def _slow_downs(delivery: Delivery, began: float) -> list[float]:
         if len(after) and len(before) and before.max() >= _LEAST_WINDOW_PACKETS * full:
             found.append(round(float(after.max() / before.max()), 3))
     return found[:50]
+
+
+def _probe_timeout_ms(delivery: Delivery) -> float | None:
+    """Its first silence after a dropped packet that no acknowledgement ended."""
+    connection, packets, trip_s = (
+        delivery.connection,
+        delivery.connection.packets,
+        delivery.least_round_trip_s,
+    )
+    is_forward = connection.is_forward(packets)
+    own = packets[is_forward & (connection.counted_bytes > 0)]
+    own = own[own.sent.argsort(kind="stable")]
+    heard, gaps_s = numpy.sort(packets.arrived[~is_forward]), numpy.diff(own.sent)
+    is_unasked = heard.searchsorted(own.sent[1:] - trip_s / 8) == heard.searchsorted(
+        own.sent[1:], "right"
+    )
+    timed_s = gaps_s[is_unasked & own.is_dropped[:-1] & (gaps_s > trip_s)]
+    return round(1000 * float(timed_s[0]), 1) if len(timed_s) and trip_s else None
+
+
+def _restart_windows(delivery: Delivery) -> list[int]:
+    """What it had in flight in the first round trip after each long pause."""
+    sent, trip_s = delivery.sent, delivery.least_round_trip_s
+    idle_s = sent[1:] - numpy.maximum.accumulate(delivery.landed)[:-1]
+    starts = 1 + numpy.flatnonzero((idle_s > _LONG_PAUSE_S) & (delivery.new_bytes[1:] > 0))
+    ends = sent.searchsorted(sent[starts] + 0.9 * trip_s, "right")
+    return [int(delivery.in_flight[a:b].max()) for a, b in zip(starts[:20], ends, strict=False)]
+
+
+def _credit_update_bytes(delivery: Delivery) -> int | None:
+    """By how much a QUIC receiver typically raises the limit that it raises in the least steps."""
+    limits = delivery.connection.limits if delivery.connection.transport == "quic" else []
+    steps = (numpy.diff(numpy.unique(each.total_bytes)) for each in limits[-2:])
+    return min((int(numpy.median(each)) for each in steps if len(each)), default=None)
 
 
 def _turn_bytes(delivery: Delivery) -> int | None:

@@ -12,7 +12,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from analysis.figures import pages, shares
+from analysis.figures import congestion, pages, shares
 from analysis.figures.blocking import blocking
 from analysis.figures.drawing import (
     Drawing,
@@ -47,6 +47,8 @@ _OTHER_KINDS = {
     "waterfall": pages.waterfall,
     "blocking": blocking,
     "tail": tail,
+    "tradeoff": congestion.tradeoff,
+    "capacity": congestion.capacity,
     "shares": shares.shares,
     "stacked": shares.stacked,
 }

@@ -13,8 +13,8 @@ from analysis.explain.columns import BUDGET, Kind
 from analysis.explain.packed import unpack
 from analysis.figures.palette import BAND_COLOURS
 from analysis.labels import format_number
-from analysis.report import story
 from analysis.report.differences import median_budget
+from analysis.report.stories import story
 from analysis.results import CellResult, ExperimentResult, Results
 from quiclab.engine.store import Store, StoredTrial
 from quiclab.trial import Status

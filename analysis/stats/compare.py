@@ -12,39 +12,48 @@ from analysis.stats.outcomes import Outcome
 class Twins:
     comparisons: dict[str, Comparison]  # by the cell's label
     skipped: int  # cells that one run lacks
+    untested: list[str]  # of those, the ones that the first run planned and could run
     differences: list[str]  # factors with one value in each run, but not the same one
 
 
 def compare(first: Results, second: Results, margin_pct: float) -> Twins:
     cells: dict[str, tuple[CellResult, CellResult, str]] = {}
     differences: list[str] = []
+    untested: list[str] = []
     others = {each.name: each for each in second.experiments}
-    for experiment in (each for each in first.experiments if each.name in others):
-        other = others[experiment.name]
+    for experiment in first.experiments:
+        other = others.get(experiment.name) or ExperimentResult(
+            experiment.name, experiment.description
+        )
         moved = _moved_factors(experiment, other)
         differences += [f"{column} was {was} and is {now}" for column, (was, now) in moved.items()]
         twins = {_key(cell, *moved): cell for cell in other.measured if cell.judged}
-        for cell in (each for each in experiment.measured if each.judged):
-            if (twin := twins.get(_key(cell, *moved))) and experiment.metric in other.metrics:
-                named = experiment.name, describe(cell.factors, experiment.columns)
-                cells[", ".join(filter(None, named))] = twin, cell, experiment.metric
+        for cell in (each for each in experiment.cells if each.is_supported or not each.trials):
+            named = experiment.name, describe(cell.factors, experiment.columns)
+            label, twin = ", ".join(filter(None, named)), twins.get(_key(cell, *moved))
+            if twin and cell.judged and experiment.metric in other.metrics:
+                cells[label] = twin, cell, experiment.metric
+            else:
+                untested.append(label)
 
     comparisons = {
         label: Comparison(after, before, (), metric, len(cells), margin_pct)
         for label, (after, before, metric) in cells.items()
     }
     most = max(sum(len(each.measured) for each in run.experiments) for run in (first, second))
-    return Twins(comparisons, most - len(cells), differences)
+    return Twins(comparisons, max(most - len(cells), len(untested)), untested, differences)
 
 
 def fails(comparison: Comparison, limit_pct: float) -> bool:
-    """Whether it is worse by so much. Too few runs to tell don't clear one that looks so."""
+    """Whether it is worse by so much. Too few runs to tell don't clear one that looks so,
+    and a wide interval doesn't clear one that was worse in every run."""
     if comparison.is_settled_by_failures:
         return comparison.outcome is Outcome.WORSE
     if (value := comparison.ratio.value) is None:
         return not comparison.has_enough_runs and comparison.failed[0] > comparison.failed[1]
     worsening = value if comparison.better == "lower" else 1 / value
-    is_judged = comparison.is_apart or not comparison.has_enough_runs
+    is_always = comparison.share_on_its_side == 1
+    is_judged = comparison.is_apart or is_always or not comparison.has_enough_runs
     return is_judged and worsening >= 1 + limit_pct / 100
 
 

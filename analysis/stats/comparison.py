@@ -24,6 +24,7 @@ from quiclab.trial import Status
 
 # Failures are a second way to a false finding, so their test gets only a part of the error.
 _STRICTER = 5
+_MOST_PAIRED = 200  # runs of each side, where every one is held against every other
 
 
 @dataclass(frozen=True)
@@ -91,6 +92,17 @@ class Comparison(Pair):
         else:
             found = ratio(*self.summaries) if self.summaries else Ratio(None, None)
         return found if self.has_enough_runs else Ratio(found.value, None)
+
+    @functools.cached_property
+    def share_on_its_side(self) -> float:
+        """Of the paired runs, or else of all pairs of runs: those that differ as its ratio does."""
+        if self.paired_runs:
+            steps = [self._ratio_of(each) - 1 for each in self.paired_runs]
+        else:
+            newer, older = (each.values(self.metric)[:_MOST_PAIRED] for each in self.cells)
+            steps = [over - under for over in newer for under in older]
+        way = (self.ratio.value or 1) - 1
+        return sum(each * way > 0 for each in steps) / max(len(steps), 1)
 
     @property
     def has_enough_runs(self) -> bool:

@@ -11,7 +11,7 @@ from contextlib import suppress
 
 from analysis.captures.explanation import explain, sightings
 from analysis.captures.files import NoCapture, read_stream
-from analysis.report import captured
+from analysis.report.stories import captured
 from campaigns.fit import captures, tools
 from hosts.servers import SERVERS
 from topologies.link.traces import parse_trace

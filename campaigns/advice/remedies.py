@@ -10,8 +10,8 @@ from analysis.stats.comparison import Comparison
 from analysis.stats.medians import LEAST_RUNS, Ratio
 from analysis.stats.outcomes import Outcome
 from campaigns.advice.brief import Brief
-from campaigns.advice.measured import FRESH_RUN, Measured
 from campaigns.advice.visitors import Visitors, cell_of
+from campaigns.measured import FRESH_RUN, Measured
 from hosts import name_server
 from hosts.own_configuration import lines_of
 from hosts.server import Change

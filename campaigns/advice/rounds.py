@@ -9,8 +9,8 @@ from pathlib import Path
 from analysis.stats import audience
 from campaigns.advice import remedies
 from campaigns.advice.brief import Brief
-from campaigns.advice.measured import Measured
 from campaigns.advice.visitors import Visitors
+from campaigns.measured import Measured
 from quiclab.errors import OutOfTime
 from quiclab.plan import PlannedCell
 from quiclab.trial import Options, Status

@@ -16,6 +16,8 @@ from quiclab.plan import Request
 from quiclab.units import as_text
 
 _SETTINGS = settings.PER_RUN | settings.PER_EXPERIMENT
+# Its programs, its sweeps, and the texts at its top.
+_Contents = tuple[tuple[Declaration, ...], list[Request], dict[str, str]]
 
 
 class _Table(Table):
@@ -32,9 +34,9 @@ class _Table(Table):
                 raise BadInput(f"{name} holds for the whole file; put it above the first [[sweep]]")
         super().require_known(known)
 
-    def texts(self, experiment: Experiment) -> dict[str, str]:
+    def texts(self, experiment: Experiment | None) -> dict[str, str]:
         """The settings and this experiment's factors, each checked where its line is known."""
-        factors = {factor.name: factor for factor in experiment.factors}
+        factors = {factor.name: factor for factor in experiment.factors} if experiment else {}
         texts = {}
         for name in [name for name in self.values if name in factors or name in _SETTINGS]:
             texts[name] = as_text(self.values[name])
@@ -43,18 +45,27 @@ class _Table(Table):
                     factors[name].values(texts[name])
                 else:
                     parse_flag(name, texts[name], _SETTINGS[name].parse)
-                if name == "preset":
+                if name == "preset" and experiment:
                     experiment.preset(texts[name].strip().lower())
         return texts
 
 
 def read(path: Path, overrides: Mapping[str, str]) -> tuple[list[Request], settings.RunSettings]:
     """`overrides` are flags given beside the file, and win over it."""
-    common = _Table.read(path)
-    if not (sweeps := common.tables("sweep")):
+    if not (common := _Table.read(path)).tables("sweep"):
         common.refuse_misspelt("sweep", "[[sweep]]")
         raise BadInput(f'{path} has nothing to run; add a [[sweep]] with experiment = "NAME"')
-    declared = _declarations(common, overrides)
+    declared, requests, own = _read(common, overrides)
+    return requests, with_file(settings.run_settings(own | dict(overrides)), path, declared)
+
+
+def read_with_programs(path: Path, overrides: Mapping[str, str]) -> _Contents:
+    """For a file that need not have a sweep."""
+    return _read(_Table.read(path), overrides)
+
+
+def _read(common: _Table, overrides: Mapping[str, str]) -> _Contents:
+    sweeps, declared = common.tables("sweep"), _declarations(common, overrides)
     experiments = [_experiment(sweep, common, declared) for sweep in sweeps]
     names = [[factor.name for factor in experiment.factors] for experiment in experiments]
     anywhere = dict.fromkeys(name for factors in names for name in factors)
@@ -71,8 +82,7 @@ def read(path: Path, overrides: Mapping[str, str]) -> tuple[list[Request], setti
         exclude = tuple(rule.texts(experiment) for rule in shared + sweep.tables("exclude"))
         texts = common.texts(experiment) | sweep.texts(experiment) | dict(overrides)
         requests.append(settings.request(experiment, texts, exclude))
-    chosen = settings.run_settings(common.texts(experiments[0]) | dict(overrides))
-    return requests, with_file(chosen, path, declared)
+    return declared, requests, common.texts(experiments[0] if sweeps else None)
 
 
 def read_declarations(path: Path, flags: Mapping[str, str]) -> tuple[Declaration, ...]:

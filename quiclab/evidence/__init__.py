@@ -1,7 +1,7 @@
 """What a trial leaves beside its metrics. The store keeps it as one JSON object."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import msgspec
 from msgspec import Struct
@@ -50,6 +50,16 @@ class Body(Struct, frozen=True):
     sha256: str
 
 
+class Phase(NamedTuple):
+    """A part of a trial in which its link and its flows stay the same."""
+
+    name: str
+    start_s: float
+    end_s: float
+    capacity_bytes: float
+    flows: int  # that always have data to send
+
+
 class Evidence(Struct, frozen=True, omit_defaults=True):
     # What the time budget covers: one transfer, all requests together, or each connection alone.
     measures: Literal["transfer", "requests", "connections"] = "connections"
@@ -65,6 +75,7 @@ class Evidence(Struct, frozen=True, omit_defaults=True):
     lingered: bool = False  # the client was ended after its last byte
     has_reliable_tunnel: bool = False
     events: dict[str, float] = {}  # in seconds since the first packet
+    phases: tuple[Phase, ...] = ()
     quirks: tuple[str, ...] = ()  # of the sender's adapter
     caveats: dict[str, str] = {}  # the workload's sentences for the report, which has one a topic
     reports: dict[str, Any] = {}  # the programs' own logs and counters, for people to read

@@ -62,11 +62,11 @@ def _file_bytes(cell: Cell) -> int:
 
 def share_link(trial: Trial) -> None:
     """Records METRICS, for the span in which all flows are active."""
-    with Lab(trial) as lab:
-        measure(_Sharing(lab))
+    with Lab(trial, serve_origin=False) as lab:
+        measure(Sharing(lab))
 
 
-class _Sharing(Workload):
+class Sharing(Workload):
     """Flows are known by their numbers, as their hosts are."""
 
     def prepare(self) -> None:
@@ -178,7 +178,7 @@ class _Sharing(Workload):
             if body.digest.hexdigest() != digest_of_start(path, body.position):
                 raise TrialFailed(f"flow {number}'s bytes are not the file's")
 
-    def _progress(self, number: int, started_at: float) -> Series:
+    def progress(self, number: int, started_at: float) -> Series:
         """The bytes that a flow has delivered over time."""
         if number in self._bodies:
             return [(at - started_at, size) for at, size in self._bodies[number].progress]
@@ -189,7 +189,7 @@ class _Sharing(Workload):
     def record(self, span: Span) -> None:
         trial, end_s = self.trial, self._end_s
         start_s = max(flow.start_s for flow in self._flows.values())
-        progress = {number: self._progress(number, span.started_at) for number in self._flows}
+        progress = {number: self.progress(number, span.started_at) for number in self._flows}
 
         def during(series: Series) -> float:
             return delivered_by(series, end_s) - delivered_by(series, start_s)

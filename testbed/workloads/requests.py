@@ -111,10 +111,10 @@ def _load_client(scenario: Scenario) -> Program:
 def send_requests(trial: Trial) -> None:
     """Records METRICS, and attaches a row for each request."""
     with Lab(trial) as lab:
-        measure(_Requesting(lab))
+        measure(Requesting(lab))
 
 
-class _Requesting(Workload):
+class Requesting(Workload):
     is_warm = True
 
     def prepare(self) -> None:

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from analysis.explain import capture
+from analysis.captures import writing
 from analysis.explain.columns import BUDGET
 from analysis.explain.reading.traffic import read_traffic
 from benchmarks.captures.fuzz import check_any_input
@@ -20,7 +20,7 @@ def traces(exchanges, tmp_path_factory):
     (link, keys), folder = exchanges["h3"], tmp_path_factory.mktemp("qlog")
     links = [LinkRecord("client-origin", True, b"".join(link.entries))]
     record = PacketRecord(links, keys, clients=frozenset(["10.0.1.2"]))
-    capture.write_qlog(folder, read_traffic(record, START_S, keeps_frames=True))
+    writing.write_qlog(folder, read_traffic(record, START_S, keeps_frames=True))
     return json.loads((folder / "packets.qlog").read_text())["traces"]
 
 

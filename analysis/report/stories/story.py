@@ -12,8 +12,8 @@ from analysis.derived import derived
 from analysis.explain.columns import BUDGET, HOLDUPS, OF_MANY_REQUESTS
 from analysis.labels import describe, format_number
 from analysis.plain import capitalised
-from analysis.report import moves
 from analysis.report.differences import difference, median_budget, seconds
+from analysis.report.stories import moves
 from analysis.results import CellResult, ExperimentResult, Results
 from analysis.stats.pairs import of_contrast
 from quiclab.engine.store import Store, StoredTrial

@@ -10,9 +10,9 @@ from analysis.captures.contents import Contents
 from analysis.captures.explanation import Explained, Sighting
 from analysis.explain.columns import BUDGET, OF_MANY_REQUESTS
 from analysis.explain.reading.conversation import NO_KEYS, NO_PAYLOAD, NO_START
-from analysis.report import story
 from analysis.report.differences import parts_of, seconds
-from analysis.report.story import Account
+from analysis.report.stories import story
+from analysis.report.stories.story import Account
 from quiclab.units import counted, format_size
 
 _NEAR_SHARE, _NEAR_S = 0.2, 0.005  # of the round trip, for a capture to count as taken at an end

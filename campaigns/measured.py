@@ -1,4 +1,4 @@
-"""What an advice folder holds so far."""
+"""What a folder holds so far, for the commands that choose their next cells by it."""
 
 import statistics
 from collections.abc import Iterable
@@ -13,7 +13,7 @@ from quiclab.evidence.packets import PacketFacts
 from quiclab.plan import PlannedCell
 from quiclab.trial import Status
 
-FRESH_RUN = 1001  # from here on, runs only confirm a remedy
+FRESH_RUN = 1001  # from here on, runs only confirm what earlier ones chose
 
 
 class Measured:
@@ -32,6 +32,9 @@ class Measured:
         metric = self._cells[cell].experiment.metrics[0].column
         timed = (each for each in self.trials[cell] if each.status is Status.OK or each.timed_out)
         return {each.run: each.metrics[metric] for each in timed if each.metrics.get(metric)}
+
+    def run(self, cell: str, run: int) -> StoredTrial | None:
+        return next((each for each in self.trials[cell] if each.run == run), None)
 
     def result(self, cell: str) -> CellResult:
         planned = self._cells[cell]

@@ -16,7 +16,7 @@ from analysis.figures.interactive import packets as panels
 from analysis.figures.interactive.waterfall import waterfall_panel
 from analysis.figures.palette import BAND_COLOURS
 from analysis.labels import format_number
-from analysis.report.story import Account
+from analysis.report.stories.story import Account
 from analysis.report.templates import render, write_text
 
 

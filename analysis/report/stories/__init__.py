@@ -1,0 +1,1 @@
+"""One trial or one captured connection, told in words and drawn."""

@@ -1,0 +1,1 @@
+"""The search for the networks on which a server does worst."""
