@@ -8,6 +8,7 @@ from pathlib import Path
 
 from analysis import phases
 from analysis.captures import writing
+from analysis.explain import overheads
 from analysis.explain.columns import METRICS
 from analysis.explain.trial import explain
 from quiclab.experiment import Experiment
@@ -22,6 +23,7 @@ def explained(experiment: Experiment) -> Experiment:
     has_budget = experiment.has_budget or "limited_by" in own
     added = [each for each in METRICS if has_budget and each.column not in own]
     added += phases.METRICS if experiment.has_phases else []
+    added += overheads.METRICS if experiment.has_overheads else []
     reading = functools.partial(read_record, columns={each.column for each in added})
     return dataclasses.replace(
         experiment, metrics=[*experiment.metrics, *added], afterwards=reading
@@ -34,9 +36,17 @@ def read_record(trial: Trial, folder: Path, columns: Collection[str] = ()) -> No
     if not trial.packets or not ((record := trial.packets()).timed or captures):
         return
     traffic = explain(trial.outcome, record, columns, is_captured=bool(captures))
-    has_phases = trial.outcome.evidence.phases and trial.outcome.status is Status.OK
-    if traffic and has_phases and traffic.clients and traffic.cut_s == math.inf:
-        phases.record_phases(trial, traffic, [each.is_access for each in record.links].index(True))
+    if (
+        traffic
+        and traffic.clients
+        and traffic.cut_s == math.inf
+        and trial.outcome.status is Status.OK
+    ):
+        access_link = [each.is_access for each in record.links].index(True)
+        if trial.outcome.evidence.phases:
+            phases.record_phases(trial, traffic, access_link)
+        if overheads.METRICS[0].column in columns:
+            trial.record(**overheads.overheads(traffic, access_link, trial.cell["size_bytes"]))
     if traffic and "pcap" in captures:
         writing.write_captures(folder, record, traffic, record.timed[0] if record.timed else 0.0)
     if traffic and "qlog" in captures:

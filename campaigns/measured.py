@@ -58,6 +58,17 @@ class Measured:
             ok = (each for each in self.trials[cell] if each.status is Status.OK)
             return [store.evidence(each.trial).packet_record or PacketFacts() for each in ok]
 
+    def server_cpu_s(self, cell: str) -> float | None:
+        """In the median, for a trial or for each of its requests."""
+        if each_ms := self.median(cell, "server_cpu_ms_per_request"):
+            return each_ms / 1000
+        with Store(self._folder) as store:
+            ok = (store.evidence(e.trial) for e in self.trials[cell] if e.status is Status.OK)
+            used = [
+                e.cpu_s["server"] for e in ok if e.measures != "requests" and "server" in e.cpu_s
+            ]
+        return statistics.median(used) if used else None
+
     def waits(self, cell: str, transport: str | None = None) -> dict[str, float]:
         """The time budget in the median, over its connections by their packets."""
         trials = [each for each in self.trials[cell] if each.status is not Status.INVALID]

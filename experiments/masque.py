@@ -20,13 +20,15 @@ CONNECTIONS = Factor(
 PATH = {
     "topology": "masque",
     "mode": "none,datagram,stream",
-    "client": "aioquic",
-    "server": "aioquic",
+    "client": "curl",
+    "server": "quiche",
     "protocol": "h3",
     "delay": "5",
     "backhaul-delay": "25",
 }
 STUDY = PATH | {
+    "client": "aioquic",
+    "server": "aioquic",
     "size": "10MB",
     "stack": "published",
     "study": "kuehlewind",
@@ -46,7 +48,7 @@ GRIDS: list[Grid] = [
 
 
 def fetch(trial: Trial) -> None:
-    with Lab(trial, qlog_totals=True) as lab:
+    with Lab(trial) as lab:
         download(lab)
         overhead.record_overheads(lab)
 
@@ -88,6 +90,8 @@ EXPERIMENT = Experiment(
         boxes("The longest inner round trip by buffer", "inner_rtt_max_ms", "buffer"),
     ],
     table=["overhead_pct", "inner_retransmit_pct", "inner_rtt_max_ms", "peak_buffer_bytes"],
+    has_overheads=True,
+    implied=lambda cell: {"records_backhaul": True},
     check=check,
     programs=planning.download_programs,
     cost=planning.download_cost,

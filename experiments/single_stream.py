@@ -68,7 +68,7 @@ EXPERIMENT = Experiment(
         ),
         factors.PROGRESS_FIGURE,
     ],
-    table=["ttfb_s", "goodput_mbit", "fell_back", "early_data"],
+    table=["ttfb_s", "goodput_mbit", "fell_back", "early_data", *factors.CPU_COLUMNS],
     check=planning.check_download,
     programs=planning.download_programs,
     cost=planning.download_cost,

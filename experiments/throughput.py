@@ -57,7 +57,7 @@ EXPERIMENT = Experiment(
         Figure("mean", "Mean goodput", "points", y="goodput_mbit", x="loss_pct"),
         Figure("peak", "Peak goodput", "points", y="peak_mbit", x="loss_pct"),
     ],
-    table=["goodput_mbit", "peak_mbit"],
+    table=["goodput_mbit", "peak_mbit", *factors.CPU_COLUMNS],
     check=planning.check_download,
     programs=planning.download_programs,
     cost=planning.download_cost,

@@ -70,7 +70,7 @@ EXPERIMENT = Experiment(
         Figure("time", "Upload time", "points", y="time_s", x="size_bytes"),
         dataclasses.replace(factors.PROGRESS_FIGURE, title="Bytes at the server over time"),
     ],
-    table=["ttfb_s", "goodput_mbit"],
+    table=["ttfb_s", "goodput_mbit", *factors.CPU_COLUMNS],
     implied=lambda cell: {"client_sends": True},
     check=check,
     programs=planning.download_programs,

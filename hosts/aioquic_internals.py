@@ -1,7 +1,6 @@
 """The only place that reaches into aioquic's private parts. A test notices when they change."""
 
 from collections import Counter
-from dataclasses import dataclass
 from typing import Any
 
 from aioquic.buffer import encode_uint_var
@@ -15,7 +14,7 @@ from aioquic.h3.connection import (
 )
 from aioquic.h3.events import H3Event, ResetReceived
 from aioquic.quic.connection import QuicConnection
-from aioquic.quic.stream import QuicStream, QuicStreamSender
+from aioquic.quic.stream import QuicStream
 from aioquic.tls import Epoch
 
 from hosts.masque.capsules import read_varint
@@ -23,52 +22,6 @@ from hosts.priorities import Rank
 
 _PRIORITY_UPDATE = 0xF0700  # for a request, in RFC 9218
 _HELD_ACK_S = 0.005  # well within the 25 ms that aioquic announces
-
-
-@dataclass
-class Totals:
-    """What one program sent, over all its connections."""
-
-    packets: int = 0
-    packet_bytes: int = 0
-    lost_packets: int = 0  # as it judged, rightly or not
-    stream_bytes: int = 0
-    resent_bytes: int = 0
-    rtt_median_ms: float | None = None
-    rtt_max_ms: float | None = None
-
-
-def count_sending(quic: QuicConnection, totals: Totals, round_trips_ms: list[float]) -> None:
-    """For a new connection. Its qlog would tell the same, but whole events cost far more."""
-    loss: Any = quic._loss
-    reached: Counter[int] = Counter()  # the highest offset sent, by stream
-    sent, lost, acknowledged = loss.on_packet_sent, loss._on_packets_lost, loss.on_ack_received
-
-    def on_sent(*, packet: Any, space: Any) -> None:
-        sent(packet=packet, space=space)
-        totals.packets += 1
-        totals.packet_bytes += packet.sent_bytes
-        for handler, arguments in packet.delivery_handlers:
-            is_data = getattr(handler, "__func__", None) is QuicStreamSender.on_data_delivery
-            if is_data and (stream := handler.__self__._stream_id) is not None:
-                start, stop = arguments[:2]
-                totals.stream_bytes += stop - start
-                totals.resent_bytes += max(0, min(stop, reached[stream]) - start)
-                reached[stream] = max(reached[stream], stop)
-
-    def on_lost(*, packets: Any, **keywords: Any) -> None:
-        packets = list(packets)
-        totals.lost_packets += len(packets)
-        lost(packets=packets, **keywords)
-
-    def on_acknowledged(**keywords: Any) -> None:
-        before = loss._rtt_latest
-        acknowledged(**keywords)
-        if loss._rtt_latest is not before:  # each sample is a new object, even an equal one
-            round_trips_ms.append(1000 * loss._rtt_latest)
-
-    loss.on_packet_sent, loss._on_packets_lost = on_sent, on_lost
-    loss.on_ack_received = on_acknowledged
 
 
 class MobileConnection(QuicConnection):

@@ -60,7 +60,8 @@ class Serving:
     upstream: str | None = None  # a proxy's protocol towards the origin
     upstream_address: str | None = None
     qlog: bool = False
-    qlog_totals: bool = False  # our aioquic programs sum their events up
+    offloads: bool = False  # its QUIC sends batches, if it can
+    has_checksum_offload: bool = True  # without which kernels before 6.11 refuse those
     stream_buffer_bytes: int | None = None  # for h3, if it can be told
     directives: str | None = None  # the user's
     configuration: str | None = None  # the path of the user's own
@@ -148,9 +149,9 @@ class Server(ABC):
     sets_initial_window: ClassVar[bool] = False
     initial_segments: ClassVar[int] = 10  # its QUIC's initial window, in TCP's of 1448 bytes
     follows_moves: ClassVar[bool] = True  # if not, a trial soon gives a silent connection up
-    sums_qlog: ClassVar[bool] = False  # and leaves the totals in its folder when it is stopped
     # For one that ends a tunnel:
     has_tunnel_queue: ClassVar[bool] = False  # whose size and order can be set, and that reports
+    tunnel_client: ClassVar[str] = "quiche"  # of TUNNEL_CLIENTS
     stream_mode_obstacle: ClassVar[str | None] = None
     cpu_s_per_mb: ClassVar[float] = 0.0  # a guess, for the scheduler
 

@@ -12,6 +12,7 @@ class Stack:
     old_nginx: bool  # 1.26, whose QUIC has only a Reno of its own, instead of 1.28
     large_buffers: bool  # above the path's needs, instead of as shipped
     quic_retry: bool = False
+    quic_gso: bool = False  # nginx's, also where the kernel has to cut the batches up
     early_data: bool = False
     old_curl: bool = True  # for h3: on OpenSSL's QUIC, whose packets have 1200 bytes
     full_packets: bool = False  # a QUIC that can be told fills the MTU, as TCP does
@@ -54,7 +55,12 @@ STACKS = {"matched": MATCHED, "shipped": SHIPPED}
 PUBLISHED = {
     "liu": Stack(cc="reno", old_nginx=True, large_buffers=False),
     "galligan": Stack(
-        cc="reno", old_nginx=True, large_buffers=False, quic_retry=True, early_data=True
+        cc="reno",
+        old_nginx=True,
+        large_buffers=False,
+        quic_retry=True,
+        quic_gso=True,
+        early_data=True,
     ),
     "kuehlewind": Stack(cc="reno", old_nginx=True, large_buffers=False),
     # Their nginx carried quiche, with CUBIC and without nginx's own 64 KB stream buffer.

@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 
 from quiclab.process import Word
+from quiclab.programs import Program
+
+QUICHE_TUNNEL = Program("quiche-tunnel", "quiche-tunnel", "quiche-tunnel", replaceable=False)
 
 # Around a UDP payload in a QUIC datagram, at most. aioquic leaves room for the longest ID.
 FRAMING_BYTES = {
@@ -26,7 +29,7 @@ class Tunnel:
     holds_acks: bool = False
 
     def flags(self) -> list[Word]:
-        """For both of our programs."""
+        """For each of our programs."""
         flags: list[Word] = ["--cc", self.cc, "--packet-bytes", self.packet_bytes]
         return [
             *flags,

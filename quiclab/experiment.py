@@ -30,6 +30,7 @@ class Factor:
     help: str
     bare: str | None = None  # what the flag means without a value
     applies: Callable[[Cell], bool] | None = None  # where it doesn't, it is unset
+    otherwise: Callable[[Cell], Value] | None = None  # a default that depends on the cell
     refines: str | None = None  # giving that factor also drops a preset's values for this one
     # For each value, what it stands for in other factors, unless the user gives those.
     implies: Mapping[str, Mapping[str, str]] = field(default_factory=dict, hash=False)
@@ -110,6 +111,8 @@ def applicable(factors: Iterable[Factor], cell: Cell) -> dict[str, Value]:
     for factor in factors:
         if factor.applies and not factor.applies(kept):
             kept[factor.column] = None
+        elif factor.otherwise and kept[factor.column] is None:
+            kept[factor.column] = factor.otherwise(kept)
     return kept
 
 
@@ -229,6 +232,7 @@ class Experiment:
     afterwards: Callable[[Trial, Path], None] | None = None
     has_budget: bool = False  # its columns; one with the metric `limited_by` has them anyway
     has_phases: bool = False  # the columns of each, which its trials name in their evidence
+    has_overheads: bool = False  # the columns of a tunnel's inner and outer connections
     headline: str | None = None  # the metric that a report opens with, if not the first
     holds_together: bool = True  # its comparisons' intervals, or else each holds on its own
 

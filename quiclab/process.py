@@ -154,13 +154,19 @@ class Process:
         if self.wait(PATIENCE_S) is None:
             self.stop()
 
-    def threads(self) -> list[int]:
-        """With those of its workers, which stay in its process group."""
+    def members(self) -> list[int]:
+        """Itself and its workers, which stay in its process group."""
         found = []
         for process in process_ids():
+            with suppress(ProcessLookupError):
+                found += [process] * (self.pid in (process, os.getpgid(process)))
+        return found
+
+    def threads(self) -> list[int]:
+        found = []
+        for process in self.members():
             with suppress(FileNotFoundError, ProcessLookupError):
-                if self.pid in (process, os.getpgid(process)):
-                    found += [int(entry.name) for entry in os.scandir(f"/proc/{process}/task")]
+                found += [int(entry.name) for entry in os.scandir(f"/proc/{process}/task")]
         return found
 
     def is_asleep(self) -> bool:

@@ -107,6 +107,7 @@ class _Downloading(Workload):
             goodput_mbit=settings.streams * settings.size_bytes * 8e-6 / max(ends_s),
             connections=len(span.probe.connections),
             sender_cc=lab.scenario.sender_cc(self._proof.protocol),
+            **span.cpu_costs("s_per_gb", settings.streams * settings.size_bytes / 1e9),
         )
         if settings.races:
             self.trial.record(fell_back=self._proof.protocol != settings.protocol)

@@ -228,12 +228,16 @@ PROGRESS_FIGURE = Figure(
     mark="move",
 )
 
+CPU_COLUMNS = ("server_cpu_s_per_gb", "client_cpu_s_per_gb")
+
 DOWNLOAD_METRICS = [
     Metric.cost("time_s", "Time from first packet to last byte (s)"),
     Metric.cost("ttfb_s", "Time to first body byte (s)"),
     Metric.gain("goodput_mbit", "Goodput (Mbit/s)"),
     Metric.amount("connections", "Connections"),
     Metric("sender_cc", "Sender's congestion control"),
+    Metric.cost("server_cpu_s_per_gb", "Server's CPU time (s per GB)"),
+    Metric.cost("client_cpu_s_per_gb", "Client's CPU time (s per GB)"),
     Metric("limited_by", "What limited it"),  # derived on reading
 ]
 

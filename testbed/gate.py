@@ -33,8 +33,8 @@ class Gated:
         if not self.reaches_checkpoint(wait_s):
             raise TimedOut(f"timed out after {wait_s:g} s")
 
-    def go_on(self) -> None:
-        self._ours.send(b".")
+    def go_on(self, word: str = ".") -> None:
+        self._ours.send(word.encode())
 
     def _failure(self) -> TrialFailed:
         return TrialFailed(f"{self._title}: " + "".join(self.process.last_lines(1))[:200])

@@ -26,6 +26,7 @@ from quiclab.process import Command, Process, Word, folder_for
 from quiclab.programs import Program
 from quiclab.record import PacketRecord
 from quiclab.trial import Trial
+from testbed.instruments.cpu import Meter
 from testbed.instruments.quota import Quota
 from testbed.network.layout import Network
 from testbed.network.tunnel_clients import TunnelClients
@@ -49,11 +50,10 @@ class Lab:
         trial: Trial,
         *,
         serve_origin: bool = True,
-        qlog_totals: bool = False,
         **content: Any,
     ) -> None:
         """Further keywords are those of Content."""
-        self.trial, self._qlog_totals, self._content = trial, qlog_totals, Content(**content)
+        self.trial, self._content = trial, Content(**content)
         self._keeps_qlog = "qlog" in trial.options.capture
         self.scenario = Scenario.of(trial.cell)
         further_names, replay = self._further_names(), self._content.replay
@@ -78,11 +78,16 @@ class Lab:
         if not serve_origin:
             del self._adapters["origin"]
         self._back_ends: dict[str, Process] = {}
-        self._helpers: list[Process] = []  # applications, and a server after its restart
+        self._helpers: list[Process] = []  # applications
+        self._successors: list[Process] = []  # of a server that restarts
         self.reload: Reload | None = None
         self.servers = {host: self._start_server(host) for host in self._adapters}
         self.tunnels = TunnelClients(
-            self.network, self.start, self.certificates.authority, keeps_qlog=self._keeps_qlog
+            self.network,
+            self.start,
+            self.binary,
+            self.certificates.authority,
+            keeps_qlog=self._keeps_qlog,
         )
         for name, process in self.servers.items():
             process.wait_until(functools.partial(self._is_ready, name))
@@ -103,12 +108,20 @@ class Lab:
             *self.servers.values(),
             *self._back_ends.values(),
             *self._helpers,
+            *self._successors,
             *self.tunnels.processes,
         ]
 
+    @functools.cached_property
+    def server_meter(self) -> Meter:
+        """Of the program that answers the client, without any application or files behind it."""
+        own = self.servers.get(self.scenario.front_name)
+        return Meter(self.network.front, [own] if own else [], self._successors)
+
     def quota(self) -> Quota | None:
-        share_pct = self.scenario.settings.server_cpu_pct
-        return Quota(self.servers[self.scenario.front_name], share_pct / 100) if share_pct else None
+        if not (share_pct := self.scenario.settings.server_cpu_pct):
+            return None
+        return Quota(self.servers[self.scenario.front_name], self.server_meter, share_pct / 100)
 
     def wait(self, watched: Sequence[Watched], wait_s: float) -> list[Watched]:
         """Those that become readable in time. Raises LabError at once if the network dies."""
@@ -118,7 +131,7 @@ class Lab:
                 return ready
             start = functools.partial(self.start, "origin", "origin")
             if successor := self.reload.carry_out(self.servers["origin"], start):
-                self._helpers.append(successor)
+                self._successors.append(successor)
         return self._select(watched, until)
 
     def _select(self, watched: Sequence[Watched], until: float) -> list[Watched]:
@@ -247,7 +260,6 @@ class Lab:
         serving = dataclasses.replace(
             serving,
             qlog=self._keeps_qlog,
-            qlog_totals=self._qlog_totals,
             replay=self._content.replay,
             targets=self.network.targets_of(host) if serving.tunnel else (),
         )

@@ -14,6 +14,7 @@ from quiclab.evidence import Evidence
 from quiclab.process import PATIENCE_S, Priority, Process, prioritise
 from testbed.checks import verify_tcp_cc, verify_tunnels
 from testbed.instruments.audit import Audit
+from testbed.instruments.cpu import Meter
 from testbed.instruments.probe import Probe
 from testbed.instruments.threads import drop_priority
 from testbed.lab import Lab
@@ -37,7 +38,8 @@ class Span:
         self.probe = Probe(lab.network, files)
         self.clients: list[Process] = []  # which are ended with the span, if they still run
         self.started_at = 0.0  # what times count from, on the monotonic clock
-        self._is_closed = False
+        self._is_closed, self._has_browser = False, has_browser
+        self._meters: dict[str, tuple[Meter, float]] = {}  # with what each showed at the start
         followed = self.probe if follows_sender else None
         self._audit = Audit(lab.trial, lab.network, followed, lab.quota(), has_browser=has_browser)
 
@@ -76,6 +78,12 @@ class Span:
         self._begin()
 
     def _begin(self) -> None:
+        lab = self.lab
+        meters = {"server": lab.server_meter} if lab.scenario.front_name in lab.servers else {}
+        if not self._has_browser:  # whose driver is ours
+            meters["client"] = Meter(lab.network.client, self.clients, lab.tunnels.processes)
+        if lab.trial.options.clock.has_cpu_time:
+            self._meters = {name: (e, e.used_s()) for name, e in meters.items() if e.is_whole}
         if self.lab.reload:
             self.lab.reload.count_from(self.started_at)
         self.lab.trial.begin()
@@ -84,9 +92,16 @@ class Span:
         """Ends the audit. Call it at the last byte, while the client's threads are still there."""
         if self.started_at and not self._is_closed:
             self.lab.trial.timed, self._is_closed = (self.started_at, time.monotonic()), True
+            used = {name: round(e.used_s() - was, 6) for name, (e, was) in self._meters.items()}
+            self.lab.trial.attest(Evidence(cpu_s=used))
         if self.lab.reload:
             self.lab.reload.cancel()
         self._audit.close()
+
+    def cpu_costs(self, unit: str, amount: float) -> dict[str, float]:
+        """As columns: each end's CPU seconds over this amount."""
+        used = self.lab.trial.outcome.evidence.cpu_s if amount else {}
+        return {f"{name}_cpu_{unit}": cpu_s / amount for name, cpu_s in used.items()}
 
     def left_s(self, at_s: float) -> float:
         """The time until so many seconds after the start."""

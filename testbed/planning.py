@@ -25,6 +25,8 @@ def check_network(cell: Cell, options: Options) -> None:
         raise Unsupported("a topology of your own has no second access link")
     for way in scenario.directions:
         way.check(has_ipv6=6 in scenario.families)
+    if scenario.down.offload and not scenario.is_direct:
+        raise Unsupported("--offload needs a client on one link to its server or reverse proxy")
     production.check(scenario)
     asked, headers = scenario.settings, scenario.header_bytes
     if scenario.hops:
@@ -40,6 +42,7 @@ def check_network(cell: Cell, options: Options) -> None:
     for is_needed, is_there, what in (
         (6 in scenario.families, kernel.has_ipv6, "IPv6"),
         (asked.mptcp, kernel.has_mptcp, "Multipath TCP"),
+        (scenario.down.offload, kernel.has_udp_offloads, "--offload, which came with Linux 6.2"),
     ):
         if is_needed and not options.clock.has_own_kernel and not is_there():
             raise Unsupported(f"this kernel has no {what}; that of --clock virtual has")
@@ -124,6 +127,7 @@ def network_programs(cell: Cell, *, replays: bool = False) -> list[Program]:
     programs = [server.program(scenario.stack) for server in servers]
     if replays or any(e.needs_back_end(beyond_files=scenario.has_application) for e in servers):
         programs.append(BACK_END.program(MATCHED))
+    programs += [hop.client.program for hop in scenario.hops]
     programs += [MPTCPIZE] if scenario.settings.mptcp else []
     return programs + ([OPEN_VSWITCH, RYU] if scenario.mobile else [])
 
@@ -150,7 +154,7 @@ def download_cost(cell: Cell) -> Cost:
         loss = scenario.forward.loss_pct / 100
         bytes_per_s = min(bytes_per_s, 1448 / (round_trip_s * math.sqrt(loss) + 4 * loss**3))
 
-    cpu_s_per_mb = (0.07 + 0.15 * scenario.mobile) * (1 + is_quic) + 0.65 * len(scenario.hops)
+    cpu_s_per_mb = (0.07 + 0.15 * scenario.mobile) * (1 + is_quic) + 0.1 * len(scenario.hops)
     cpu_s_per_mb += client.cpu_s_per_mb + sum(e.cpu_s_per_mb for e in scenario.servers.values())
     measured_s = 4 * round_trip_s + size_bytes / bytes_per_s + scenario.handover.outage_asked_s
     # In a slow transfer each packet wakes every program anew, with cold caches.

@@ -79,7 +79,7 @@ class Scenario:
         return cls(
             up=up,
             down=down,
-            backhaul=None if backhaul == Direction() else backhaul,
+            backhaul=None if backhaul == Direction() and not asked.records_backhaul else backhaul,
             origin=origin,
             client=client.for_resuming() if asked.resume_session else client,
             proxy=proxy,
@@ -138,7 +138,15 @@ class Scenario:
             think_s=of_origin.think_ms / 1000,
             offers_qpack_table=not (self.stack.old_curl or self.client.hangs_on_qpack_table),
             tunnel=tunnel,
+            offloads=self.down.offload and host == self.front_name,
+            has_checksum_offload=not self.mobile,
         )
+
+    @property
+    def is_direct(self) -> bool:
+        """The access link ends at the host that answers the client."""
+        is_routed = self.relays and not self.proxy
+        return not (is_routed or self.mobile or self.flows or self.own_topology)
 
     @property
     def full_packet_bytes(self) -> int | None:
@@ -224,6 +232,7 @@ class Scenario:
     @property
     def beyond_netem(self) -> str | None:
         flag = next(filter(None, (way.beyond_netem for way in self.directions)), None)
+        flag = flag or ("--server-cpu" if self.settings.server_cpu_pct else None)
         return flag or ("--handover rebind" if self.rebinds else None)
 
     @property

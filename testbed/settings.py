@@ -54,6 +54,7 @@ class ServingSettings(Settings):
     # No factors: a workload implies these.
     client_sends: bool = False  # the body that is measured
     takes_bodies: bool = False  # the server, although what is measured is its answers
+    records_backhaul: bool = False  # even if nothing shapes it
 
     @property
     def configuration(self) -> str | None:

@@ -19,7 +19,7 @@ slow_linters() {
     step cppcheck --quiet --error-exitcode=1 --enable=warning,style,performance,portability \
         topologies/link/emulator hosts/load
     step eslint --config hosts/browser/eslint.config.mjs hosts/browser benchmarks analysis/report/html tests
-    for crate in hosts/clients/quiche_client hosts/servers/file_servers; do
+    for crate in hosts/clients/quiche_client hosts/servers/file_servers hosts/masque/native hosts/load/crowd; do
         mapfile -t sources < <(find "$crate/src" -name '*.rs')
         step rustfmt --check --edition 2021 "${sources[@]}"
         step cargo clippy --quiet --release --locked --all-features --target-dir "$CARGO_HOME/target" \

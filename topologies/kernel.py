@@ -1,6 +1,8 @@
 """What this kernel can do, found by trying it in a lane."""
 
 import functools
+import platform
+import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -34,7 +36,7 @@ def netem_obstacle() -> str | None:
 
 def tap_obstacle() -> str | None:
     """Why the userspace back end can't be used, or None if it can."""
-    return _obstacle(lambda: open_tap(End("a", None)))
+    return _obstacle(lambda: open_tap(End("a", None), offloads=False))
 
 
 @functools.cache
@@ -49,3 +51,8 @@ def has_ipv6() -> bool:
 
 def has_mptcp() -> bool:
     return Path("/proc/sys/net/mptcp").exists()
+
+
+def has_udp_offloads() -> bool:
+    """On a TAP device."""
+    return tuple(map(int, re.findall(r"\d+", platform.release())[:2])) >= (6, 2)

@@ -76,10 +76,23 @@ class Conclusion:
             "median": self._change(visitors, 0.5),
             "p75": self._change(visitors, 0.75),
             **self._use(visitors),
+            "server_cpu_added_s": self._added_cpu_s(visitors),
             "failed": len(failures),
             "failure": failures[0].reason if failures else None,
             "segments": list(map(self._segment, by(visitors, "segment").values())),
         }
+
+    def _added_cpu_s(self, visitors: Sequence[Visitors]) -> float | None:
+        """For the average visit. No ratio, since a page's third parties share the host's kernel."""
+        added_s = 0.0
+        for each in visitors:
+            if not (self._measured.runs[each.before.id] and self._measured.runs[each.after.id]):
+                return None
+            before, after = (self._measured.server_cpu_s(e.id) for e in (each.before, each.after))
+            if before is None or after is None:
+                return None
+            added_s += each.share * (after - before)
+        return round(added_s / sum(each.share for each in visitors), 6)
 
     def _change(self, visitors: Sequence[Visitors], quantile: float) -> dict[str, Any]:
         groups = [each.group for each in visitors]

@@ -23,7 +23,6 @@ class Downloader:
         self.quic = MobileConnection(
             configuration=configure(arguments, logs), session_ticket_handler=self.save_session
         )
-        logs.follow(self.quic)
         self.path = Roaming(self.quic, (arguments.host, 443), migrates=not arguments.no_migration)
         self.path.connect()
         self.http = H3Connection(self.quic)

@@ -1,4 +1,4 @@
-"""How the lab starts the load client, and what that reports."""
+"""How the lab starts the load clients, and what those report."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +10,8 @@ from quiclab.programs import Program
 LOAD = Program("load", "load", "quiclab-load", replaceable=False)
 # For HAProxy, which loses some of ngtcp2's hellos. This one can't resume a QUIC session.
 LOAD_ON_OPENSSL = Program("load-openssl", "load", "quiclab-load-openssl", replaceable=False)
-REPORT = "requests.json"
+CROWD = Program("crowd", "crowd", "crowd", replaceable=False)
+REPORT, STEP_REPORT = "requests.json", "step.json"
 SESSION_RESUMED = "session resumed"
 _PROTOCOLS = {2: "h1", 3: "h2", 30: "h3"}  # by libcurl's numbers
 
@@ -49,6 +50,12 @@ def load_flags(fetch: Fetch, path: str, connection: str) -> list[Word]:
         flags += ["--beside-header", f"priority: {fetch.priority(is_low=True)}"]
     flags += ["--post", fetch.body] if fetch.body else []
     return [*flags, "--patience", str(fetch.limit_s)]
+
+
+def crowd_flags(fetch: Fetch, path: str, clients: int, patience_s: int) -> list[Word]:
+    flags: list[Word] = ["--url", fetch.url(path), "--address", fetch.address]
+    flags += ["--ca", fetch.certificates.authority, "--protocol", fetch.protocol]
+    return [*flags, "--clients", clients, "--patience", patience_s]
 
 
 class ReturningVisitor(Client):

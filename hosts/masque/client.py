@@ -79,7 +79,7 @@ class Forwarder:
             cafile=arguments.ca,
             max_datagram_frame_size=65_536 if datagrams else None,
         )
-        quic = program.connection(arguments, self._logs, configuration=configuration)
+        quic = program.connection(arguments, configuration=configuration)
         session = ClientSession(quic, self.counters, arguments.buffer_bytes, datagrams=datagrams)
         return Roaming(quic, proxy, migrates=not arguments.no_migration), session
 

@@ -78,10 +78,9 @@ def configuration(arguments: argparse.Namespace, logs: Logs, **more: Any) -> Qui
     )
 
 
-def connection(arguments: argparse.Namespace, logs: Logs, **keywords: Any) -> TunnelConnection:
+def connection(arguments: argparse.Namespace, **keywords: Any) -> TunnelConnection:
     quic = TunnelConnection(**keywords)
     quic.serves_in_fixed_order, quic.holds_acks = arguments.fixed_order, arguments.hold_acks
-    logs.follow(quic)
     return quic
 
 

@@ -38,7 +38,7 @@ class _Client:
 class Proxy:
     def __init__(self, arguments: argparse.Namespace, logs: Logs) -> None:
         self.counters = Counters()
-        self._arguments, self._logs = arguments, logs
+        self._arguments = arguments
         self._configuration = program.configuration(
             arguments, logs, is_client=False, max_datagram_frame_size=65_536
         )
@@ -99,7 +99,6 @@ class Proxy:
             return None
         quic = program.connection(
             self._arguments,
-            self._logs,
             configuration=configuration,
             original_destination_connection_id=header.destination_cid,
         )

@@ -20,14 +20,12 @@ _FORBIDDEN_WITH_CAPSULES = {b"content-length", b"content-type", b"transfer-encod
 class Counters:
     """Of UDP payloads. Several sessions may share one."""
 
-    sent_bytes: int = 0
     datagram_bytes_received: int = 0
     stream_bytes_received: int = 0
     oversized: int = 0  # dropped: too large for a QUIC datagram, or for the target's link
     overflowed: int = 0  # dropped: the buffer was full
     unknown_context: int = 0  # dropped
-    buffer_bytes: int = 0  # waiting in one connection's tunnels together, when last looked at
-    peak_buffer_bytes: int = 0
+    peak_buffer_bytes: int = 0  # waiting in one connection's tunnels together
 
 
 @dataclass(frozen=True)
@@ -96,16 +94,13 @@ class Session(ABC):
                 self.http.send_datagram(stream, datagram)
             else:  # as a capsule it would arrive, and mislead the inner path MTU discovery
                 counters.oversized += 1
-                return
         except H3Error:
             return  # the stream has just been stopped, and its event is on the way
-        counters.sent_bytes += len(payload)
 
     def note_buffer(self) -> None:
         """Call it when all that can go has gone."""
-        counters = self.counters
-        counters.buffer_bytes = sum(map(self.quic.waiting_bytes, self._tunnels))
-        counters.peak_buffer_bytes = max(counters.peak_buffer_bytes, counters.buffer_bytes)
+        waiting_bytes = sum(map(self.quic.waiting_bytes, self._tunnels))
+        self.counters.peak_buffer_bytes = max(self.counters.peak_buffer_bytes, waiting_bytes)
 
     def close(self, stream: int, error: int = ErrorCode.H3_NO_ERROR) -> None:
         if reader := self._tunnels.pop(stream, None):

@@ -2,9 +2,13 @@
 
 from collections.abc import Mapping
 
-from hosts.proxies.aioquic import AioquicTunnel
 from hosts.proxies.envoy import Envoy, EnvoyTunnel
+from hosts.proxies.own import AioquicTunnel, QuicheTunnel
 from hosts.server import Server
 
 REVERSE_PROXY = Envoy()
-TUNNEL_PROXIES: Mapping[str, Server] = {"aioquic": AioquicTunnel(), "envoy": EnvoyTunnel()}
+TUNNEL_PROXIES: Mapping[str, Server] = {
+    "quiche": QuicheTunnel(),
+    "aioquic": AioquicTunnel(),
+    "envoy": EnvoyTunnel(),
+}

@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from hosts.aioquic_program import AIOQUIC, log_flags
+from hosts.aioquic_program import AIOQUIC
 from hosts.server import OwnServer, Serving
 from hosts.servers import aioquic_server
 from quiclab.process import Command, Word
@@ -9,7 +9,6 @@ from quiclab.process import Command, Word
 class Aioquic(OwnServer):
     build = AIOQUIC
     ccs = ("reno", "cubic")
-    sums_qlog = True
     cpu_s_per_mb = 0.15
 
     def command(self, binary: Path, serving: Serving) -> Command:
@@ -18,4 +17,6 @@ class Aioquic(OwnServer):
             argv.append("--retry")
         if serving.offers_qpack_table:
             argv.append("--qpack-table")
-        return Command([*argv, *log_flags(serving)], entry=aioquic_server.main)
+        if serving.qlog:
+            argv += ["--qlog", serving.folder]
+        return Command(argv, entry=aioquic_server.main)

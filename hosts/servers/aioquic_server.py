@@ -77,7 +77,6 @@ async def run(arguments: argparse.Namespace) -> None:
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stop.set)
 
     def create_protocol(quic: Any, **keywords: Any) -> FileProtocol:
-        logs.follow(quic)
         return FileProtocol(quic, arguments, **keywords)
 
     server = await serve(

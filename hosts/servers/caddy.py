@@ -47,8 +47,7 @@ class Caddy(Server):
         configuration = configure("Caddyfile", serving, ours, lab)
         state = str(TEMPORARY / "caddy")
         environment = {"XDG_DATA_HOME": state, "XDG_CONFIG_HOME": state}
-        # It is off on every link, and quic-go loses its first batch in finding that out.
-        environment["QUIC_GO_DISABLE_GSO"] = "true"
+        environment["QUIC_GO_DISABLE_GSO"] = str(not serving.offloads).lower()
         environment["GODEBUG"] = "tlsmlkem=1"  # as its makers build it, and Debian doesn't
         if serving.workers:
             environment["GOMAXPROCS"] = str(serving.workers)

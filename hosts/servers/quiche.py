@@ -15,7 +15,7 @@ class Quiche(OwnServer):
     follows_moves = False  # it moves, but never gives up on what it had sent on a path that died
 
     def command(self, binary: Path, serving: Serving) -> Command:
-        argv = [binary, *self.flags(serving)]
+        argv = [binary, *self.flags(serving), *["--offload"] * serving.offloads]
         if serving.stack.key_exchange == "x25519":
             argv.append("--only-x25519")
         return Command(argv)

@@ -13,7 +13,7 @@ class Quinn(OwnServer):
     sets_initial_window = True
 
     def command(self, binary: Path, serving: Serving) -> Command:
-        argv = [binary, *self.flags(serving)]
+        argv = [binary, *self.flags(serving), *["--offload"] * serving.offloads]
         if serving.stack.large_buffers:
             argv += ["--buffer-bytes", serving.buffer_bytes]
         return Command(argv)

@@ -23,6 +23,7 @@ class Counters(Struct, frozen=True):
     served: int | None = None  # frames that have left the queue,
     waited_ns: int | None = None  # and their time in it; netem doesn't tell
     queued_bytes: int = 0  # now
+    receiving_ns: int | None = None  # CPU time of the receiver's kernel; netem doesn't tell
 
 
 class Conditions(Struct, frozen=True):
@@ -66,6 +67,7 @@ class Evidence(Struct, frozen=True, omit_defaults=True):
     checked: tuple[str, ...] = ()
     audit: Conditions | None = None
     links: dict[str, Counters] = {}  # by the two ends and the direction
+    cpu_s: dict[str, float] = {}  # of the server and the client, with their kernels' work
     cpu_held_s: float = 0.0  # for which its quota stopped the server
     round_trip_s: float = 0.0
     bodies: tuple[Body, ...] = ()

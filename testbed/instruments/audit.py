@@ -198,6 +198,8 @@ class Audit:
                 name, _, counters = line.partition(":")
                 if "-eth" in name and name.strip() not in self._network.unplugged:
                     drops[name.strip()] = int(counters.split()[11])
+            if self._quota and host == self._network.front.name:
+                continue  # a server that its quota holds does overflow
             names, values = re.findall(r"^Udp: (.*)", read_net(network, "snmp"), re.MULTILINE)
             udp = dict(zip(names.split(), values.split(), strict=True))
             drops[f"{host}'s UDP sockets"] = int(udp["RcvbufErrors"])

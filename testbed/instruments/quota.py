@@ -4,9 +4,10 @@ import os
 import signal
 import time
 from contextlib import suppress
-from pathlib import Path
 
+from quiclab.errors import LabError
 from quiclab.process import Process
+from testbed.instruments.cpu import Meter
 from testbed.instruments.threads import Watcher
 
 _STEP_S = 0.002
@@ -14,19 +15,16 @@ _SAVINGS_S = 0.1  # of the quota that an idle server can keep for later
 
 
 class Quota(Watcher):
-    def __init__(self, server: Process, share: float) -> None:
+    def __init__(self, server: Process, meter: Meter, share: float) -> None:
         self.held_s = 0.0
-        self._server, self._share = server, share
+        self._server, self._used_s, self._share = server, meter.used_s, share
         super().__init__(self._enforce)
 
-    def _used_s(self) -> float:
-        total_ns = 0
-        for thread in self._server.threads():
-            with suppress(FileNotFoundError, ProcessLookupError):
-                total_ns += int(Path(f"/proc/{thread}/schedstat").read_text().split()[0])
-        return total_ns / 1e9
-
     def _enforce(self) -> None:
+        with suppress(LabError):  # the link has died, which the audit reports
+            self._keep_to_share()
+
+    def _keep_to_share(self) -> None:
         credit_s, used_s, at = 0.0, self._used_s(), time.monotonic()
         while not self.ended.wait(_STEP_S):
             now, now_used_s = time.monotonic(), self._used_s()

@@ -3,7 +3,7 @@
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -105,14 +105,18 @@ def name_of(thread: int) -> str:
     return _read(f"/proc/{thread}/comm").decode(errors="replace").strip() or "a program"
 
 
-def memory_bytes() -> float:
-    """What the lane's processes hold privately, and its files."""
+def private_bytes(processes: Iterable[int]) -> int:
     pages = 0
-    for process in process_ids():
+    for process in processes:
         if fields := _read(f"/proc/{process}/statm").split():
             pages += int(fields[1]) - int(fields[2])
+    return pages * os.sysconf("SC_PAGE_SIZE")
+
+
+def memory_bytes() -> float:
+    """What the lane's processes hold privately, and its files."""
     files = os.statvfs(SCRATCH)
-    return pages * os.sysconf("SC_PAGE_SIZE") + (files.f_blocks - files.f_bfree) * files.f_frsize
+    return private_bytes(process_ids()) + (files.f_blocks - files.f_bfree) * files.f_frsize
 
 
 def by_program(used: Mapping[int, "Usage"]) -> dict[str, float]:

@@ -8,6 +8,7 @@ import dataclasses
 from dataclasses import dataclass
 from typing import Self
 
+from hosts.clients.tunnels import TUNNEL_CLIENTS, TunnelClient
 from hosts.declared import server_of
 from hosts.masque.program import UNBOUNDED_BYTES
 from hosts.proxies import TUNNEL_PROXIES
@@ -17,7 +18,7 @@ from quiclab import units
 from quiclab.errors import Unsupported
 from quiclab.experiment import Factor
 from quiclab.trial import Cell
-from testbed.settings import Settings
+from testbed.settings import HandoverSettings, Settings
 
 SMALLEST_PACKET_BYTES = 1200  # that QUIC allows
 _packet_bytes = units.whole(SMALLEST_PACKET_BYTES, 1472)
@@ -28,7 +29,7 @@ _WRAPPING_BYTES = sum(FRAMING_BYTES.values())
 @dataclass(frozen=True)
 class TunnelSettings(Settings):
     mode: str = "none"
-    proxy: str = "aioquic"
+    proxy: str = "quiche"
     hops: int = 0
     tunnel_cc: str = "cubic"
     inner_size: int = 0
@@ -51,6 +52,13 @@ def _has_queue(cell: Cell) -> bool:
     return is_tunnelled(cell) and TUNNEL_PROXIES[cell["proxy"]].has_tunnel_queue
 
 
+def _usual_proxy(cell: Cell) -> str:
+    """aioquic's for the study, and for what quiche's can't do."""
+    resends_after_move = cell["mode"] == "stream" and HandoverSettings.of(cell).is_moving
+    needs_aioquic = cell.get("stack") == "published" or cell["tunnel_cc"] == "none"
+    return "aioquic" if needs_aioquic or resends_after_move else "quiche"
+
+
 def _buffer(text: str) -> str:
     if text.strip().lower() == _UNBOUNDED:
         return _UNBOUNDED
@@ -68,7 +76,15 @@ FACTORS = [
         applies=lambda cell: cell["topology"] == "masque",
         needs="--topology masque",
     ),
-    _for_a_tunnel(Factor.among("proxy", TUNNEL_PROXIES, "aioquic", "what ends the tunnel")),
+    _for_a_tunnel(
+        Factor.among(
+            "proxy",
+            TUNNEL_PROXIES,
+            None,
+            "what ends the tunnel; quiche, unless the cell needs aioquic",
+            otherwise=_usual_proxy,
+        )
+    ),
     _for_a_tunnel(Factor("hops", "hops", units.whole(1, 2), "1", "2 nests two tunnels")),
     _for_a_tunnel(
         Factor.among(
@@ -102,7 +118,7 @@ FACTORS = [
         "round-robin",
         "the order in which our proxy serves its tunnels' streams",
         applies=lambda cell: _has_queue(cell) and cell["mode"] == "stream",
-        needs="--mode stream and --proxy aioquic",
+        needs="--mode stream, and --proxy quiche or aioquic",
     ),
     Factor(
         "buffer",
@@ -111,7 +127,7 @@ FACTORS = [
         "128KB",
         "what may wait in each of our proxy's tunnels, or unbounded",
         applies=_has_queue,
-        needs="a tunnel with --proxy aioquic",
+        needs="a tunnel with --proxy quiche or aioquic",
     ),
 ]
 
@@ -121,6 +137,10 @@ class Hop:
     host: str
     server: Server
     tunnel: Tunnel
+
+    @property
+    def client(self) -> TunnelClient:
+        return TUNNEL_CLIENTS[self.server.tunnel_client]
 
     @classmethod
     def all_of(cls, cell: Cell) -> tuple[Self, ...]:
@@ -155,6 +175,8 @@ def check_tunnel(cell: Cell, offered_ccs: tuple[str, ...], client_bytes: int) ->
     if asked.mode == "stream":
         if obstacle := TUNNEL_PROXIES[asked.proxy].stream_mode_obstacle:
             raise Unsupported(obstacle)
+        if HandoverSettings.of(cell).is_moving and not TUNNEL_PROXIES[asked.proxy].follows_moves:
+            raise Unsupported(f"in stream mode, {asked.proxy}'s proxy never recovers from a move")
         if asked.tunnel_cc == "none":
             raise Unsupported("a stream that resends without congestion control floods the link")
         return

@@ -6,9 +6,8 @@ import signal
 from collections.abc import Callable
 from pathlib import Path
 
-from hosts.masque import client
-from hosts.masque.targets import WELL_KNOWN_PATH
 from quiclab.process import Command, Process, Word, folder_for
+from quiclab.programs import Program
 from quiclab.units import bracketed
 from testbed.network.layout import Network
 from testbed.network.tunnel import Hop
@@ -20,11 +19,12 @@ class TunnelClients:
         self,
         network: Network,
         start: Callable[[str, str, Command], Process],
+        binary: Callable[[Program], Path],
         authority: Path,
         *,
         keeps_qlog: bool,
     ) -> None:
-        self._network, self._start = network, start
+        self._network, self._start, self._binary = network, start, binary
         self._authority, self._keeps_qlog = authority, keeps_qlog
         self.processes: list[Process] = []
         self.restart()
@@ -47,13 +47,12 @@ class TunnelClients:
         tunnel = hop.tunnel
         if tunnel.cc == "bbr":  # which only Envoy has; little but acknowledgements go this way
             tunnel = dataclasses.replace(tunnel, cc="cubic")
-        argv: list[Word] = [client.__name__, "--template", f"https://{hop.host}{WELL_KNOWN_PATH}"]
-        argv += ["--ca", self._authority, "--mode", tunnel.mode, *tunnel.flags()]
+        argv: list[Word] = ["--ca", self._authority, "--mode", tunnel.mode, *tunnel.flags()]
         for target in self._network.targets_of(hop.host):
             argv += ["--forward", *[f"{bracketed(target)}:443"] * 2]
         argv += ["--no-migration"] if not migrates else []
         argv += ["--qlog", folder_for(name)] if self._keeps_qlog else []
-        return Command(argv, entry=client.main)
+        return hop.client.command(self._binary(hop.client.program), f"{hop.host}:443", argv)
 
     def _is_ready(self, process: Process) -> bool:
         return process.is_asleep() and "UDP" in open_sockets(self._network.client)

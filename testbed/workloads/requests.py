@@ -74,6 +74,11 @@ METRICS = [
     Metric.amount("early_data_pct", "Requests in 0-RTT (%)", 100),
     Metric.gain("beside_mbit", "Goodput of the download beside them (Mbit/s)"),
     Metric("sender_cc", "Server's congestion control"),
+    *(
+        Metric.cost(f"{end}_cpu_ms_per_{unit}", f"{end.title()}'s CPU time for a {unit} (ms)")
+        for unit in ("request", "handshake")
+        for end in ("server", "client")
+    ),
 ]
 
 
@@ -242,6 +247,9 @@ class Requesting(Workload):
             connections=len(span.probe.connections),
             sender_cc=self.lab.scenario.sender_cc(asked.protocol),
         )
+        if asked.beside == "none" and len(answered) == len(ranked):  # or other work is in it
+            unit = "ms_per_request" if asked.connection == "warm" else "ms_per_handshake"
+            self.trial.record(**span.cpu_costs(unit, len(answered) / 1000))
         if max(ranks.values()) > len(answered):
             self.trial.warn("bounds", _BOUNDS)
         if asked.connection == "resumed":

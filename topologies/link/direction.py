@@ -192,6 +192,14 @@ class Direction:
         has_ways=False,
         in_netem=False,
     )
+    offload: bool = _setting(
+        False,
+        units.switch,
+        "no",
+        "senders pass batches to the link (TSO, UDP GSO), and receivers get batches (GRO)",
+        has_ways=False,
+        in_netem=False,
+    )
     trace: Capacity | None = None
     trace_offset_s: float = 0.0
     back_delay_ms: float = 0.0  # of the other direction, for a queue in BDPs

@@ -28,8 +28,9 @@ from topologies.link.shape import End, Shape
 
 EMULATOR = Program("emulator", "emulator", "quiclab-link", version_flags=None, replaceable=False)
 
-_TUNSETIFF = 0x400454CA
-_TAP_WITHOUT_HEADER = 0x0002 | 0x1000
+_TUNSETIFF, _TUNSETOFFLOAD = 0x400454CA, 0x400454D0
+_TAP_WITH_VIRTIO_HEADER = 0x0002 | 0x1000 | 0x4000
+_CHECKSUMS, _SEGMENTATION = 0x01, 0x6E  # the latter of TCP and UDP, over both versions of IP
 _SIOCSIFTXQLEN = 0x8943
 _RING_FRAMES = 20_000  # a sender's burst waits here until the emulator has read it
 _RECORD_HEAD = struct.Struct("=QQ")  # the bytes of entries that follow, and whether it is cut
@@ -37,7 +38,7 @@ _RECORD_HEAD = struct.Struct("=QQ")  # the bytes of entries that follow, and whe
 
 class Emulator:
     def __init__(self, first: End, second: End, shape: Shape) -> None:
-        taps = open_tap(first), open_tap(second)
+        taps = [open_tap(each, offloads=shape.down.offload) for each in (first, second)]
         ours, theirs = socket.socketpair()
         self._control = ours.makefile("rwb", buffering=0)
         seeds = random.Random(f"{shape.seed} {first.interface}")
@@ -158,12 +159,13 @@ def read_record(record: int) -> tuple[memoryview, bool]:
     return memoryview(whole)[_RECORD_HEAD.size :], bool(is_cut)
 
 
-def open_tap(end: End) -> int:
+def open_tap(end: End, *, offloads: bool) -> int:
     name = end.interface.encode()
     try:
         with linux.inside(end.network), socket.socket() as control:
             tap = os.open("/dev/net/tun", os.O_RDWR)
-            fcntl.ioctl(tap, _TUNSETIFF, struct.pack("16sH22x", name, _TAP_WITHOUT_HEADER))
+            fcntl.ioctl(tap, _TUNSETIFF, struct.pack("16sH22x", name, _TAP_WITH_VIRTIO_HEADER))
+            fcntl.ioctl(tap, _TUNSETOFFLOAD, _CHECKSUMS | _SEGMENTATION * offloads)
             fcntl.ioctl(control, _SIOCSIFTXQLEN, struct.pack("16si20x", name, _RING_FRAMES))
     except OSError as error:
         raise LabError(f"the link needs a TAP device from /dev/net/tun: {error.strerror}") from None

@@ -142,6 +142,13 @@ def sentences(advice: Data) -> list[str]:
             f"But {share:.0f} % of visitors lose: on {_who(worst['name'])} it is "
             f"{_percent(worst['ratio'])}."
         )
+    if added_s := main["server_cpu_added_s"]:
+        unit = {"page": "page load", "api": "API call"}.get(main["task"], main["task"])
+        amount_ms = float(f"{1000 * abs(added_s):.2g}")
+        found.append(
+            f"For each {unit}, your server would need about {amount_ms:g} ms "
+            f"{'more' if added_s > 0 else 'less'} CPU time, as measured here without offloads."
+        )
     if advice["verdict"] == "unclear" and advice["budget_ran_out"]:
         found.append(
             "The time ran out before this was settled; the same command goes on from here."

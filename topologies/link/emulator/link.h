@@ -1,11 +1,14 @@
 /* One direction of a link: NAT and policers, loss, the queue, serialisation, then delay. */
 #ifndef LINK_H
 #define LINK_H
+#include <linux/virtio_net.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/uio.h>
 
-enum { SECOND_NS = 1000000000, FULL_FRAME = 1514, FLOWS = 1024 };
+enum { SECOND_NS = 1000000000, FULL_FRAME = 1514, FLOWS = 1024, MOST_JOINED = 64 };
+enum { IP = 14, TCP_CHECKSUM = 16, UDP_CHECKSUM = 6 }; /* where they start */
 
 enum fate {
     ON_ITS_WAY,
@@ -87,6 +90,7 @@ struct table table_option(char *const *words, const char *prefix, const char *na
 void *shared_option(char *const *words, const char *name, double least, size_t *size);
 
 /* record.c: `finish` frees the frame. */
+struct frame *new_frame(int64_t length);
 void start_record(void *mapping, size_t bytes);
 void record_arrival(struct frame *frame, bool is_down);
 void finish(struct frame *frame, enum fate fate, int64_t at_ns);
@@ -104,7 +108,16 @@ struct frame *dequeue(struct queue *queue, int64_t now_ns);
 void forget_ports(void);
 bool translate(struct frame *frame, bool is_up, int64_t timeout_ns);
 
+/* card.c: `cut` gives a batch's frames by number, and NULL after the last. `join` rewrites the
+ * first frame's headers, adds the payloads of those after it to `pieces`, and counts them all. */
+struct frame *cut(const struct frame *batch, const struct virtio_net_hdr *about, int number);
+int join(struct frame *first, int64_t due_ns, struct virtio_net_hdr *about, struct iovec *pieces);
+
 /* packet.c */
+int word_at(const unsigned char *bytes);
+void put_word(unsigned char *bytes, int value);
+bool is_ipv6(const struct frame *frame);
+int segment_of(const struct frame *frame);
 int ip_protocol(const struct frame *frame);
 uint32_t flow_hash(const struct frame *frame, uint64_t salt);
 bool mark_congestion(struct frame *frame);

@@ -3,7 +3,8 @@
  *   quiclab-link clock=FD record=FD up.NAME=NUMBER... down.NAME=NUMBER...
  *
  * The clock is eight shared bytes: when the trial's first packet came, or 0. `configure` has the
- * names for a direction, whose frames leave through the other's descriptor.
+ * names for a direction, whose frames leave through the other's descriptor. Each read and write
+ * starts with virtio's header.
  *
  * Each byte on standard input is answered with the counters, as one line of JSON; an `n` first
  * makes the NAT forget its ports. The end of standard input ends the program. */
@@ -23,7 +24,9 @@
 #include <unistd.h>
 
 enum {
-    MAX_FRAME = 65536,
+    MAX_BATCH = 65536 + FULL_FRAME,
+    /* A card that offloads interrupts at most so often, and joins what has come meanwhile. */
+    MODERATION_NS = 100000,
     /* Reading stops after this many frames, so that a flood can't hold back those that are due. */
     READ_BATCH = 32,
     LATE_NS = 1000000,
@@ -48,7 +51,7 @@ struct direction {
     struct table queue_schedule; /* rows of (seconds, the queue's limit) */
     int64_t largest_frame, nat_timeout_ns, aggregate_ns;
     double delay_ns, loss, burst, jitter_ns, reorder, offset_s;
-    bool keeps_order;
+    bool keeps_order, offloads;
     uint64_t loss_dice, jitter_dice, reorder_dice; /* apart, so that none shifts another's luck */
 
     bool is_in_burst;
@@ -56,11 +59,12 @@ struct direction {
     struct queue queue;
     int64_t epoch_ns; /* that `used_bytes` counts from */
     double used_bytes;
-    int64_t busy_until_ns, last_due_ns;
+    int64_t busy_until_ns, last_due_ns, quiet_until_ns;
     struct frame *first, *last; /* past the queue, by when they are due */
     int64_t held_bytes;
 
     uint64_t sent, sent_bytes, lost, late, stray, served, waited_ns;
+    int64_t receiving_ns; /* the receiver's kernel handles a frame while this program writes it */
 };
 
 static volatile int64_t *epoch_ns;
@@ -221,23 +225,28 @@ static void admit(struct direction *way, struct frame *frame)
 
 static void receive(struct direction *way)
 {
-    static unsigned char data[MAX_FRAME];
-    for (int count = 0; count < READ_BATCH; count++) {
-        ssize_t length = read(way->in, data, sizeof data);
-        if (length < 0 && errno == EAGAIN)
+    static struct frame *batch;
+    struct virtio_net_hdr about;
+    if (!batch)
+        batch = new_frame(MAX_BATCH);
+    const struct iovec pieces[] = {{&about, sizeof about}, {batch->data, MAX_BATCH}};
+    for (int count = 0; count < READ_BATCH;) {
+        batch->length = readv(way->in, pieces, 2) - (ssize_t)sizeof about;
+        if (batch->length < 0 && errno == EAGAIN)
             return;
-        if (length <= 0)
+        if (batch->length <= 0)
             die("reading a frame");
-        struct frame *frame = NULL;
-        if (way->held_bytes + way->queue.bytes < MAX_HELD_BYTES)
-            frame = malloc(sizeof *frame + (size_t)length);
-        if (!frame) {
-            way->stray++;
-            continue;
+        int64_t now = now_ns();
+        struct frame *frame;
+        for (int number = 0; (frame = cut(batch, &about, number)); number++, count++) {
+            frame->at_ns = now;
+            if (way->held_bytes + way->queue.bytes < MAX_HELD_BYTES) {
+                admit(way, frame);
+            } else {
+                way->stray++;
+                free(frame);
+            }
         }
-        *frame = (struct frame){.at_ns = now_ns(), .length = length};
-        memcpy(frame->data, data, (size_t)length);
-        admit(way, frame);
     }
 }
 
@@ -250,25 +259,51 @@ static void release_first(struct direction *way, enum fate fate, int64_t now)
     finish(frame, fate, now);
 }
 
+static int64_t next_due_ns(const struct direction *way)
+{
+    if (!way->first)
+        return INT64_MAX;
+    return way->first->at_ns > way->quiet_until_ns ? way->first->at_ns : way->quiet_until_ns;
+}
+
+/* Writes the first frame, with any that can be joined to it. Returns when that was over. */
+static int64_t hand_over(struct direction *way, int64_t now)
+{
+    struct virtio_net_hdr about = {0};
+    struct iovec pieces[1 + MOST_JOINED];
+    pieces[0] = (struct iovec){&about, sizeof about};
+    pieces[1] = (struct iovec){way->first->data, (size_t)way->first->length};
+    int count = way->offloads ? join(way->first, now, &about, pieces + 1) : 1;
+    enum fate fate = DELIVERED;
+    int64_t began = now_ns();
+    if (writev(way->out, pieces, 1 + count) < 0) /* EIO: the interface is down, as after a move */
+        fate = errno == EIO ? LINK_DOWN : STRAY;
+    int64_t ended = now_ns();
+    way->receiving_ns += ended - began;
+    while (count--) {
+        if (fate == DELIVERED) {
+            way->sent++;
+            way->sent_bytes += (uint64_t)way->first->length;
+            way->late += began - way->first->at_ns > LATE_NS;
+        }
+        way->stray += fate == STRAY;
+        release_first(way, fate, began);
+    }
+    return ended;
+}
+
 static void deliver(struct direction *way)
 {
-    for (;;) {
-        int64_t now = now_ns();
-        serve(way, now);
-        const struct frame *frame = way->first;
-        if (!frame || frame->at_ns > now)
-            return;
-        enum fate fate = DELIVERED;
-        if (write(way->out, frame->data, (size_t)frame->length) >= 0) {
-            way->sent++;
-            way->sent_bytes += (uint64_t)frame->length;
-            way->late += now - frame->at_ns > LATE_NS;
-        } else { /* EIO: the interface is down, as after a handover */
-            fate = errno == EIO ? LINK_DOWN : STRAY;
-            way->stray += fate == STRAY;
-        }
-        release_first(way, fate, now);
-    }
+    int64_t began = now_ns(), now = began;
+    serve(way, now);
+    if (next_due_ns(way) > now)
+        return;
+    do {
+        int64_t ended = hand_over(way, now);
+        if (!way->offloads) /* or what became due meanwhile would go alone */
+            serve(way, now = ended);
+    } while (next_due_ns(way) <= now);
+    way->quiet_until_ns = way->offloads ? began + MODERATION_NS : 0;
 }
 
 static void print_counters(const struct direction ways[2])
@@ -278,10 +313,10 @@ static void print_counters(const struct direction ways[2])
         printf("%s{\"sent\":%" PRIu64 ",\"sent_bytes\":%" PRIu64 ",\"lost\":%" PRIu64
                ",\"dropped\":%" PRIu64 ",\"late\":%" PRIu64 ",\"stray\":%" PRIu64
                ",\"marked\":%" PRIu64 ",\"served\":%" PRIu64 ",\"waited_ns\":%" PRIu64
-               ",\"queued_bytes\":%" PRId64 "}",
+               ",\"queued_bytes\":%" PRId64 ",\"receiving_ns\":%" PRId64 "}",
                side ? "," : "[", way->sent, way->sent_bytes, way->lost, way->queue.dropped,
                way->late, way->stray, way->queue.marked, way->served, way->waited_ns,
-               way->queue.bytes);
+               way->queue.bytes, way->receiving_ns);
     }
     if (puts("]") < 0 || fflush(stdout) != 0)
         die("writing the counters");
@@ -301,6 +336,7 @@ static void configure(struct direction *way, char *const *words)
     way->burst = option(words, own, "burst", 0, 1e6);
     way->jitter_ns = option(words, own, "jitter_ms", 0, 1e6) * 1e6;
     way->keeps_order = option(words, own, "jitter_reorders", 0, 1) <= 0;
+    way->offloads = option(words, own, "offload", 0, 1) > 0;
     way->reorder = option(words, own, "reorder_pct", 0, 100) / 100;
     way->udp.rate_bps = option(words, own, "udp-bps", -1, 1e12);
     way->udp.bucket_bytes = POLICER_BYTES;
@@ -327,8 +363,8 @@ static void await_work(struct pollfd inputs[3], const struct direction ways[2])
     int64_t due = INT64_MAX;
     for (int side = 0; side < 2; side++) {
         const struct direction *way = &ways[side];
-        if (way->first && way->first->at_ns < due)
-            due = way->first->at_ns;
+        if (next_due_ns(way) < due)
+            due = next_due_ns(way);
         /* In order, nothing that waits can be due before what has left the queue. */
         bool may_overtake = !way->keeps_order || way->reorder > 0;
         if (way->queue.frames && may_overtake && way->busy_until_ns < due)

@@ -2,14 +2,14 @@
 #include "link.h"
 #include <netinet/in.h>
 
-enum { IP = 14, LEAST_IPV4 = 20, IPV6 = 40, TCP_CHECKSUM = 16, UDP_CHECKSUM = 6 };
+enum { LEAST_IPV4 = 20, IPV6 = 40 };
 
-static int word_at(const unsigned char *bytes)
+int word_at(const unsigned char *bytes)
 {
     return bytes[0] << 8 | bytes[1];
 }
 
-static void put_word(unsigned char *bytes, int value)
+void put_word(unsigned char *bytes, int value)
 {
     bytes[0] = (unsigned char)(value >> 8);
     bytes[1] = (unsigned char)value;
@@ -23,7 +23,7 @@ static int mended(int checksum, int before, int after)
     return ~(sum + (sum >> 16)) & 0xffff;
 }
 
-static bool is_ipv6(const struct frame *frame)
+bool is_ipv6(const struct frame *frame)
 {
     return frame->length >= IP + IPV6 && word_at(frame->data + 12) == 0x86dd;
 }
@@ -37,7 +37,7 @@ int ip_protocol(const struct frame *frame)
 }
 
 /* Where a whole TCP or UDP header starts, or 0. */
-static int segment_of(const struct frame *frame)
+int segment_of(const struct frame *frame)
 {
     int protocol = ip_protocol(frame), start = IP + IPV6;
     if (protocol != IPPROTO_TCP && protocol != IPPROTO_UDP)
@@ -46,6 +46,8 @@ static int segment_of(const struct frame *frame)
         if (word_at(frame->data + IP + 6) & 0x1fff) /* a later fragment */
             return 0;
         start = IP + (frame->data[IP] & 0x0f) * 4;
+        if (start < IP + LEAST_IPV4)
+            return 0;
     }
     return start + (protocol == IPPROTO_TCP ? 20 : 8) <= frame->length ? start : 0;
 }

@@ -6,6 +6,15 @@
 static struct record *record;
 static size_t room_bytes;
 
+struct frame *new_frame(int64_t length)
+{
+    struct frame *frame = malloc(sizeof *frame + (size_t)length);
+    if (!frame)
+        die("a frame's memory");
+    *frame = (struct frame){.length = length};
+    return frame;
+}
+
 void start_record(void *mapping, size_t bytes)
 {
     record = mapping;

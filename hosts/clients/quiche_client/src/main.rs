@@ -1,10 +1,6 @@
 //! Fetches files, or sends one, over one HTTP/3 connection, which follows the host to a new address.
 
-mod addresses;
-mod route;
-
 use std::collections::HashMap;
-use std::error::Error;
 use std::fs::{self, File};
 use std::io::Write;
 use std::net::ToSocketAddrs;
@@ -16,18 +12,14 @@ use std::time::Duration;
 use clap::Parser;
 use nix::poll::{ppoll, PollFd, PollFlags};
 use quiche::h3::{self, NameValue};
-use quiche::{Connection, ConnectionId};
-
-use addresses::AddressWatch;
-use route::Route;
-
-type Result<T> = std::result::Result<T, Box<dyn Error>>;
+use quiche::Connection;
+use quiche_client::{addresses::AddressWatch, route::Route};
+use quiche_client::{ending, log_keys, random_id, Result, MAX_DATAGRAM};
 
 /// How long the newest packet of a body waits for its acknowledgement, unless another follows.
 /// quiche can't be made to repeat one, so this leaves one over for the first packet on a new path,
 /// where it opens the server's congestion window.
 const ACK_DELAY: Duration = Duration::from_millis(3);
-const MAX_DATAGRAM: usize = 1472;
 /// BoringSSL's `ssl_early_data_accepted`.
 const EARLY_DATA_ACCEPTED: u32 = 2;
 
@@ -61,12 +53,6 @@ struct Arguments {
     cc: String,
 }
 
-fn random_id() -> Result<[u8; 16]> {
-    let mut bytes = [0; 16];
-    getrandom::fill(&mut bytes).map_err(|error| error.to_string())?;
-    Ok(bytes)
-}
-
 fn connect(arguments: &Arguments, route: &Route) -> Result<Connection> {
     let mut config = quiche::Config::new(quiche::PROTOCOL_VERSION)?;
     config.set_application_protos(h3::APPLICATION_PROTOCOL)?;
@@ -85,16 +71,13 @@ fn connect(arguments: &Arguments, route: &Route) -> Result<Connection> {
     config.enable_early_data();
     config.log_keys();
 
-    let id = ConnectionId::from_vec(random_id()?.to_vec());
+    let id = random_id(16)?;
     let (local, peer) = (route.name, route.peer);
     let mut quic = quiche::connect(Some(&arguments.host), &id, local, peer, &mut config)?;
     if let Some(Ok(session)) = arguments.session.as_ref().map(fs::read) {
         quic.set_session(&session)?;
     }
-    if let Some(path) = std::env::var_os("SSLKEYLOGFILE") {
-        let file = File::options().create(true).append(true).open(path)?;
-        quic.set_keylog(Box::new(file));
-    }
+    log_keys(&mut quic)?;
     if let Some(folder) = &arguments.qlog {
         let file = std::io::BufWriter::new(File::create(folder.join("quiche.sqlog"))?);
         quic.set_qlog(Box::new(file), "quiclab".into(), "quiche client".into());
@@ -199,12 +182,7 @@ fn fetch(arguments: &Arguments) -> Result<()> {
             downloads = Some(Downloads::request(&mut quic, arguments)?);
             continue;
         }
-        if quic.is_closed() || quic.is_draining() {
-            let cause = quic.peer_error().or(quic.local_error());
-            let words = cause.map_or("idle time-out".into(), |cause| {
-                let reason = String::from_utf8_lossy(&cause.reason);
-                format!("closed with error {:#x}: {reason}", cause.error_code)
-            });
+        if let Some(words) = ending(&quic) {
             return Err(words.into());
         }
 

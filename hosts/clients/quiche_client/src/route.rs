@@ -6,12 +6,14 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use nix::sys::socket::{setsockopt, sockopt::RcvBuf};
-use quiche::{Connection, ConnectionId};
+use quiche::Connection;
 
-use crate::{random_id, Result, MAX_DATAGRAM};
+use crate::{random_bytes, random_id, Result, MAX_DATAGRAM};
 
 /// So many packets of a connection or a path are answered at once: they carry its handshake.
 const SETTLING_PACKETS: usize = 20;
+/// The first four bits of an Initial packet.
+const INITIAL: u8 = 0xc;
 const ADDRESS_PATIENCE_MS: usize = 100;
 
 /// When we validate a new path ourselves.
@@ -24,6 +26,8 @@ enum Probe {
 pub struct Route {
     pub socket: UdpSocket,
     pub peer: SocketAddr,
+    /// The size to which the first datagrams are padded. Envoy sends none that is larger.
+    pub opening_bytes: usize,
     /// The address by which quiche knows this path. It is the socket's, unless the path is reused.
     pub name: SocketAddr,
     /// The names of the paths that we have left, the oldest first.
@@ -49,6 +53,7 @@ impl Route {
             name: socket.local_addr()?,
             socket,
             peer,
+            opening_bytes: 0,
             left: VecDeque::new(),
             previous: None,
             keeps_path,
@@ -71,7 +76,10 @@ impl Route {
             match quic.send(&mut datagram) {
                 // What can't be sent, for want of a link or on the path that is gone, is lost.
                 Ok((length, path)) if path.from == self.name => {
-                    drop(self.socket.send(&datagram[..length]))
+                    let is_opening = !quic.is_established() && datagram[0] >> 4 == INITIAL;
+                    let padded = length.max(self.opening_bytes * usize::from(is_opening));
+                    datagram[length..padded].fill(0);
+                    drop(self.socket.send(&datagram[..padded]))
                 }
                 Ok(_) => (),
                 Err(quiche::Error::Done) => return Ok(()),
@@ -102,8 +110,8 @@ impl Route {
     pub fn follow(&mut self, quic: &mut Connection, gained: Option<IpAddr>) -> Result<bool> {
         // The server needs a spare connection ID of ours for a new path.
         while quic.is_established() && quic.scids_left() > 0 {
-            let id = ConnectionId::from_vec(random_id()?.to_vec());
-            quic.new_scid(&id, u128::from_ne_bytes(random_id()?), false)?;
+            let id = random_id(quic.source_id().len())?;
+            quic.new_scid(&id, u128::from_ne_bytes(random_bytes()?), false)?;
         }
         if let Some(address) = gained {
             self.move_to(quic, address, Probe::AtOnce)?;
@@ -171,7 +179,7 @@ impl Route {
     }
 }
 
-fn any_address(peer: SocketAddr) -> IpAddr {
+pub fn any_address(peer: SocketAddr) -> IpAddr {
     match peer {
         SocketAddr::V4(_) => Ipv4Addr::UNSPECIFIED.into(),
         SocketAddr::V6(_) => Ipv6Addr::UNSPECIFIED.into(),

@@ -1,5 +1,8 @@
 //! What our two HTTP/3 file servers share: their flags, their files and their log.
 
+#[cfg(feature = "quiche")]
+pub mod listener;
+
 use std::fs::{self, File};
 use std::io::Write;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -43,12 +46,34 @@ pub struct Arguments {
     /// Allow no other key exchange, where the library would prefer one
     #[arg(long)]
     pub only_x25519: bool,
+    /// Send packets in batches (UDP GSO)
+    #[arg(long)]
+    pub offload: bool,
     /// Listen on both versions of IP
     #[arg(long)]
     pub ipv6: bool,
     /// A request's body goes into the pipe of its name in this folder, if there is one
     #[arg(long)]
     pub bodies: Option<PathBuf>,
+}
+
+/// access.log in the working folder, with a JSON object on each line.
+pub struct AccessLog(File);
+
+impl AccessLog {
+    pub fn open() -> Result<Self> {
+        Ok(Self(
+            File::options()
+                .create(true)
+                .append(true)
+                .open("access.log")?,
+        ))
+    }
+
+    pub fn add(&self, path: &str, status: u16) -> Result<()> {
+        let entry = serde_json::json!({"path": path, "protocol": "HTTP/3", "status": status});
+        Ok((&self.0).write_all(format!("{entry}\n").as_bytes())?)
+    }
 }
 
 /// A request whose body is arriving.
@@ -91,8 +116,8 @@ impl Arguments {
         }
     }
 
-    /// A request's status and body. It is logged at once, to access.log in the working folder.
-    pub fn answer(&self, request: Incoming) -> Result<(u16, Vec<u8>)> {
+    /// A request's status and body. It is logged at once.
+    pub fn answer(&self, request: Incoming, log: &AccessLog) -> Result<(u16, Vec<u8>)> {
         let target = request.target;
         let (status, body) = match request.pipe {
             Some(_) => (200, Vec::new()),
@@ -101,10 +126,7 @@ impl Arguments {
                 _ => (404, Vec::new()),
             },
         };
-        let entry = serde_json::json!({"path": target, "protocol": "HTTP/3", "status": status});
-        let mut options = File::options();
-        let mut log = options.create(true).append(true).open("access.log")?;
-        log.write_all(format!("{entry}\n").as_bytes())?;
+        log.add(&target, status)?;
         Ok((status, body))
     }
 }

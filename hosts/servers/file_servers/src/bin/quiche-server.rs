@@ -1,26 +1,21 @@
 //! A file server on Cloudflare's quiche.
 
 use std::collections::BTreeMap;
-use std::net::{SocketAddr, UdpSocket};
+use std::net::UdpSocket;
 use std::os::fd::AsFd;
-use std::time::{Duration, Instant};
 
 use clap::Parser;
-use file_servers::{Arguments, Controller, Incoming, Result, IDLE_TIMEOUT_MS, RECEIVED_HEADER};
+use file_servers::listener::Listener;
+use file_servers::{
+    AccessLog, Arguments, Controller, Incoming, Result, IDLE_TIMEOUT_MS, RECEIVED_HEADER,
+};
 use nix::poll::{ppoll, PollFd, PollFlags};
 use quiche::h3::{self, NameValue};
-use quiche::{CongestionControlAlgorithm as Algorithm, Connection, ConnectionId, SendInfo};
+use quiche::{CongestionControlAlgorithm as Algorithm, Connection};
 
-const ID_BYTES: usize = 16;
 /// The library ships no credit at all, so this is ours.
 const CREDIT_BYTES: u64 = 10_000_000;
 const TURN_BYTES: usize = 16_384;
-
-fn random_bytes() -> Result<[u8; ID_BYTES]> {
-    let mut bytes = [0; ID_BYTES];
-    getrandom::fill(&mut bytes).map_err(|error| error.to_string())?;
-    Ok(bytes)
-}
 
 fn configure(arguments: &Arguments) -> Result<quiche::Config> {
     let mut config = quiche::Config::new(quiche::PROTOCOL_VERSION)?;
@@ -85,9 +80,9 @@ struct Response {
 }
 
 impl Response {
-    fn to(request: Incoming, arguments: &Arguments) -> Result<Self> {
+    fn to(request: Incoming, arguments: &Arguments, log: &AccessLog) -> Result<Self> {
         let received = request.received;
-        let (status, body) = arguments.answer(request)?;
+        let (status, body) = arguments.answer(request, log)?;
         let header = |name: &str, value: usize| {
             h3::Header::new(name.as_bytes(), value.to_string().as_bytes())
         };
@@ -127,36 +122,22 @@ impl Response {
     }
 }
 
-struct Peer {
-    quic: Connection,
-    /// Which the client chose, and uses until it has heard from us.
-    first_id: ConnectionId<'static>,
+#[derive(Default)]
+struct Client {
     http: Option<h3::Connection>,
     requests: BTreeMap<u64, (Incoming, Place)>,
     responses: BTreeMap<Place, Response>,
     turns: u64,
-    /// A packet that quiche's pacer wants sent later.
-    held: Option<(Vec<u8>, SendInfo)>,
 }
 
-impl Peer {
-    fn owns(&self, id: &ConnectionId) -> bool {
-        *id == self.first_id || self.quic.source_ids().any(|own| own == id)
-    }
-
-    fn patience(&self) -> Option<Duration> {
-        let due = self.held.as_ref().map(|(_, info)| info.at);
-        let at = due.into_iter().chain(self.quic.timeout_instant()).min();
-        at.map(|at| at.saturating_duration_since(Instant::now()))
-    }
-
-    fn serve(&mut self, arguments: &Arguments, buffer: &mut [u8]) -> Result<()> {
-        let quic = &mut self.quic;
-        // The client needs a spare connection ID of ours for each new path.
-        while quic.is_established() && quic.scids_left() > 0 {
-            let id = ConnectionId::from_vec(random_bytes()?.to_vec());
-            quic.new_scid(&id, u128::from_ne_bytes(random_bytes()?), false)?;
-        }
+impl Client {
+    fn serve(
+        &mut self,
+        quic: &mut Connection,
+        arguments: &Arguments,
+        log: &AccessLog,
+        buffer: &mut [u8],
+    ) -> Result<()> {
         if self.http.is_none() && (quic.is_established() || quic.is_in_early_data()) {
             self.http = Some(h3::Connection::with_transport(quic, &h3::Config::new()?)?);
         }
@@ -183,7 +164,7 @@ impl Peer {
                 }
                 h3::Event::Finished => {
                     if let Some((request, place)) = self.requests.remove(&stream) {
-                        let response = Response::to(request, arguments)?;
+                        let response = Response::to(request, arguments, log)?;
                         self.responses.insert(place, response);
                     }
                 }
@@ -206,75 +187,22 @@ impl Peer {
         self.responses.extend(blocked);
         Ok(())
     }
-
-    fn transmit(&mut self, socket: &UdpSocket, buffer: &mut [u8]) {
-        loop {
-            if let Some((packet, info)) = self.held.take_if(|(_, e)| e.at <= Instant::now()) {
-                drop(socket.send_to(&packet, info.to)); // without a path, it is lost
-            }
-            if self.held.is_some() {
-                return;
-            }
-            match self.quic.send(buffer) {
-                Ok((length, info)) => self.held = Some((buffer[..length].to_vec(), info)),
-                Err(_) => return,
-            }
-        }
-    }
-}
-
-fn receive(
-    peers: &mut Vec<Peer>,
-    config: &mut quiche::Config,
-    datagram: &mut [u8],
-    from: SocketAddr,
-    to: SocketAddr,
-) -> Result<()> {
-    let Ok(header) = quiche::Header::from_slice(datagram, ID_BYTES) else {
-        return Ok(());
-    };
-    let id = header.dcid.into_owned();
-    if header.ty == quiche::Type::Initial && !peers.iter().any(|peer| peer.owns(&id)) {
-        let own = ConnectionId::from_vec(random_bytes()?.to_vec());
-        peers.push(Peer {
-            quic: quiche::accept(&own, None, to, from, config)?,
-            first_id: id.clone(),
-            http: None,
-            requests: BTreeMap::new(),
-            responses: BTreeMap::new(),
-            turns: 0,
-            held: None,
-        });
-    }
-    if let Some(peer) = peers.iter_mut().find(|peer| peer.owns(&id)) {
-        // A bad packet closes its connection, and no other.
-        let _ = peer.quic.recv(datagram, quiche::RecvInfo { from, to });
-    }
-    Ok(())
 }
 
 fn main() -> Result<()> {
-    let arguments = Arguments::parse();
-    let mut config = configure(&arguments)?;
-    let socket = UdpSocket::bind(arguments.address())?;
-    let mut peers: Vec<Peer> = Vec::new();
+    let (arguments, log) = (Arguments::parse(), AccessLog::open()?);
+    let config = configure(&arguments)?;
+    let mut listener = Listener::<Client>::new(UdpSocket::bind(arguments.address())?, config)?;
+    listener.offloads = arguments.offload;
     let mut buffer = vec![0; 65536];
     loop {
-        let wait = peers.iter().filter_map(Peer::patience).min();
-        let mut input = [PollFd::new(socket.as_fd(), PollFlags::POLLIN)];
-        if ppoll(&mut input, wait.map(Into::into), None)? > 0 {
-            let (length, from) = socket.recv_from(&mut buffer)?;
-            let datagram = &mut buffer[..length];
-            receive(&mut peers, &mut config, datagram, from, arguments.address())?;
+        let mut input = [PollFd::new(listener.socket.as_fd(), PollFlags::POLLIN)];
+        if ppoll(&mut input, listener.patience().map(Into::into), None)? > 0 {
+            listener.receive(|_| ())?;
         }
-        for peer in &mut peers {
-            peer.quic.on_timeout();
-            if let Err(error) = peer.serve(&arguments, &mut buffer) {
-                eprintln!("{error}");
-                let _ = peer.quic.close(false, 1, b"");
-            }
-            peer.transmit(&socket, &mut buffer);
-        }
-        peers.retain(|peer| !peer.quic.is_closed());
+        listener.serve(|peer| {
+            peer.state
+                .serve(&mut peer.quic, &arguments, &log, &mut buffer)
+        })?;
     }
 }

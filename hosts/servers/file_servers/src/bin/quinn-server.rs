@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
 use clap::Parser;
-use file_servers::{Arguments, Controller, Result, IDLE_TIMEOUT_MS, RECEIVED_HEADER};
+use file_servers::{AccessLog, Arguments, Controller, Result, IDLE_TIMEOUT_MS, RECEIVED_HEADER};
 use quinn::congestion::{BbrConfig, ControllerFactory, CubicConfig, NewRenoConfig};
 use quinn::crypto::rustls::QuicServerConfig;
 use quinn::rustls::crypto::{ring, CryptoProvider};
@@ -59,8 +59,7 @@ fn configure(arguments: &Arguments) -> Result<ServerConfig> {
     let mut transport = TransportConfig::default();
     transport.congestion_controller_factory(controller(arguments));
     transport.max_idle_timeout(Some(VarInt::from_u32(IDLE_TIMEOUT_MS).into()));
-    // It is off on every link, and kernels before 6.11 then refuse batches.
-    transport.enable_segmentation_offload(false);
+    transport.enable_segmentation_offload(arguments.offload);
     if let Some(bytes) = arguments.packet_bytes {
         transport.initial_mtu(bytes).mtu_discovery_config(None);
     }
@@ -77,6 +76,7 @@ fn configure(arguments: &Arguments) -> Result<ServerConfig> {
 
 async fn respond(
     arguments: &Arguments,
+    log: &AccessLog,
     request: h3::server::RequestResolver<h3_quinn::Connection, Bytes>,
 ) -> Result<()> {
     let (request, mut stream) = request.resolve_request().await?;
@@ -85,7 +85,7 @@ async fn respond(
         request.add(&data.copy_to_bytes(data.remaining()))?;
     }
     let received = request.received;
-    let (status, body) = arguments.answer(request)?;
+    let (status, body) = arguments.answer(request, log)?;
     let mut response = http::Response::builder()
         .status(status)
         .header("content-length", body.len());
@@ -97,7 +97,11 @@ async fn respond(
     Ok(stream.finish().await?)
 }
 
-async fn converse(arguments: &'static Arguments, incoming: Incoming) -> Result<()> {
+async fn converse(
+    arguments: &'static Arguments,
+    log: &'static AccessLog,
+    incoming: Incoming,
+) -> Result<()> {
     // After the client's whole hello, which says how many streams we may open. But before the
     // handshake's end, or a request in 0-RTT would gain nothing.
     let mut connecting = incoming.accept()?;
@@ -112,18 +116,19 @@ async fn converse(arguments: &'static Arguments, incoming: Incoming) -> Result<(
     })
     .await?;
     while let Some(request) = http.accept().await? {
-        tokio::spawn(respond(arguments, request));
+        tokio::spawn(respond(arguments, log, request));
     }
     Ok(())
 }
 
 fn main() -> Result<()> {
     let arguments: &Arguments = Box::leak(Box::new(Arguments::parse()));
+    let log: &AccessLog = Box::leak(Box::new(AccessLog::open()?));
     let mut runtime = tokio::runtime::Builder::new_current_thread();
     runtime.enable_all().build()?.block_on(async {
         let endpoint = Endpoint::server(configure(arguments)?, arguments.address())?;
         while let Some(incoming) = endpoint.accept().await {
-            tokio::spawn(converse(arguments, incoming));
+            tokio::spawn(converse(arguments, log, incoming));
         }
         Ok(())
     })
