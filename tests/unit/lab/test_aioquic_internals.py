@@ -1,6 +1,5 @@
 """These fail if aioquic changes the private parts that we rely on."""
 
-
 from aioquic.h3.connection import H3Connection, Setting
 from aioquic.quic.configuration import QuicConfiguration
 from aioquic.quic.connection import QuicConnection

@@ -29,6 +29,8 @@ enum {
     MODERATION_NS = 100000,
     /* Reading stops after this many frames, so that a flood can't hold back those that are due. */
     READ_BATCH = 32,
+    /* A frame waits for those that are due so soon after it, since waking costs more than it. */
+    COMPANY_NS = 125000,
     LATE_NS = 1000000,
     MAX_HELD_BYTES = 1 << 30,
     ETHERNET_BYTES = 14,
@@ -357,14 +359,26 @@ static void configure(struct direction *way, char *const *words)
         die("the TAP's descriptor");
 }
 
+/* A lone frame and a flight's last one go on time, as do all full ones below 96 Mbit/s. */
+static int64_t wake_at_ns(const struct direction *way)
+{
+    int64_t due = next_due_ns(way);
+    for (const struct frame *each = way->first; each && !way->offloads; each = each->next) {
+        if (each->at_ns > way->first->at_ns + COMPANY_NS)
+            break;
+        due = each->at_ns;
+    }
+    return due;
+}
+
 /* Sleeps until a descriptor is readable or a frame is due. */
 static void await_work(struct pollfd inputs[3], const struct direction ways[2])
 {
     int64_t due = INT64_MAX;
     for (int side = 0; side < 2; side++) {
         const struct direction *way = &ways[side];
-        if (next_due_ns(way) < due)
-            due = next_due_ns(way);
+        int64_t own = wake_at_ns(way);
+        due = own < due ? own : due;
         /* In order, nothing that waits can be due before what has left the queue. */
         bool may_overtake = !way->keeps_order || way->reorder > 0;
         if (way->queue.frames && may_overtake && way->busy_until_ns < due)

@@ -2,9 +2,12 @@
 #include "link.h"
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+
+enum { AHEAD_BYTES = 1 << 16 };
 
 static struct record *record;
-static size_t room_bytes;
+static size_t room_bytes, ready_bytes;
 
 struct frame *new_frame(int64_t length)
 {
@@ -32,6 +35,10 @@ void record_arrival(struct frame *frame, bool is_down)
     if (record->is_cut || record->bytes + size > room_bytes) {
         record->is_cut = true;
         return;
+    }
+    if (record->bytes + size > ready_bytes) { /* a fault for each page would cost twice as much */
+        madvise((char *)record + ready_bytes, AHEAD_BYTES, MADV_POPULATE_WRITE);
+        ready_bytes += AHEAD_BYTES;
     }
     frame->entry = (void *)((char *)(record + 1) + record->bytes);
     *frame->entry =
