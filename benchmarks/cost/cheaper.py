@@ -1,4 +1,4 @@
-"""The lab's own CPU time beside that of release 0.2, which it takes from this checkout's history."""
+"""The lab's own CPU time beside that of release 0.2, which it takes from the git history."""
 
 import json
 import os

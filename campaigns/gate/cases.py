@@ -19,6 +19,7 @@ def _trait(words: str, name: str, unit: str, scale: float = 1, margins: float = 
     return Check(words, name, unit, margins=margins, scale=scale, is_trait=True)
 
 
+_FIRST_RUNS = 2  # which show where to look first
 _TIME = Check("time", "time_s", "s", "lower")
 _GOODPUT = Check("goodput", "goodput_mbit", "Mbit/s", "higher")
 _WORKS = Check("the transfer", "time_s", better="lower", is_yes_or_no=True)
@@ -82,6 +83,8 @@ class Builds:
         base, new = (
             [e for e in plan if e.factors[self.kind] in (self.base, self.new)] for plan in plans
         )
+        for each in *base, *new:
+            each.runs = _FIRST_RUNS
         return zip(base, new, strict=False)
 
 

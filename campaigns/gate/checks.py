@@ -99,6 +99,12 @@ class Checked:
         value = self.comparison.ratio.value
         return value is not None and self._worsening(value) > 1 + self.comparison.margin_pct / 100
 
+    @property
+    def is_glaring(self) -> bool:
+        """Worse by twice its margin, or without a ratio, as where only one build fails."""
+        value = self.comparison.ratio.value
+        return value is None or self._worsening(value) > 1 + self.comparison.margin_pct / 50
+
     @functools.cached_property
     def is_suspect(self) -> bool:
         """Not settled, but so that further runs go here first."""

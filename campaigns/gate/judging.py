@@ -16,6 +16,7 @@ from quiclab.units import counted
 
 PASSED, REGRESSED, UNTESTED, INAPPLICABLE = "passed", "regressed", "untested", "not applicable"
 _NAMING_RUNS = 15
+OUT_OF_TIME = f"the time ran out before each build had {LEAST_RUNS} runs"
 
 
 @dataclass(frozen=True)
@@ -41,10 +42,9 @@ class Judged:
             return REGRESSED, ""
         for name, cell in sides.items():
             if cell.judged < LEAST_RUNS:
-                invalid = next(
-                    (f": {e.reason}" for e in cell.trials if e.status is Status.INVALID), ""
-                )
-                return UNTESTED, f"{name} had only {counted(cell.judged, 'run')}{invalid}"
+                invalid = next((e for e in cell.trials if e.status is Status.INVALID), None)
+                few = f"{name} had only {counted(cell.judged, 'valid run')}"
+                return UNTESTED, f"{few}: {invalid.reason}" if invalid else OUT_OF_TIME
         if not self.checked:
             reason = f"both builds failed in every run: {self.new.trials[0].reason}"
             return INAPPLICABLE if self.case.is_optional else UNTESTED, reason
@@ -86,23 +86,23 @@ def judge(cases: Sequence[Case], results: Results, margin_pct: float) -> list[Ju
 
 
 def questions(cases: Sequence[Case], margin_pct: float, results: Results) -> Iterator[Question]:
-    """Suspects come first. The others get more runs only while nothing has regressed."""
-    judged = [
-        e
-        for e in judge(cases, results, margin_pct)
-        if not (e.case.base.unsupported or e.case.new.unsupported)
-    ]
-    checked = [own for each in judged for own in each.checked]
-    is_narrowed = any(each.is_suspect or each.is_regression for each in checked)
-    has_regressed = any(each.is_regression for each in checked)
-    for each in judged:
+    """Runs go to glaring suspects, then to what has too few, then to other suspects, then to all."""
+    judged = judge(cases, results, margin_pct)
+    judged = [e for e in judged if not (e.case.base.unsupported or e.case.new.unsupported)]
+    has_regressed = any(own.is_regression for each in judged for own in each.checked)
+
+    def urgency(each: Judged) -> int:
+        runs = min(len(each.base.trials), len(each.new.trials))
+        suspects = [own for own in each.checked if own.is_suspect]
+        if runs < _NAMING_RUNS and any(own.is_glaring for own in suspects):
+            return 4
+        if runs < LEAST_RUNS:
+            return 3
         # With a regression in hand, more runs only serve to name its cause.
-        is_due = any(
-            e.is_suspect
-            and (not has_regressed or min(each.base.judged, each.new.judged) < _NAMING_RUNS)
-            for e in each.checked
-        )
-        is_open = any(own.is_open for own in each.checked)
-        yield Question(
-            (each.base, each.new), not is_open and not is_due, is_due or not is_narrowed, LEAST_RUNS
-        )
+        if suspects and (not has_regressed or runs < _NAMING_RUNS):
+            return 2
+        return int(not has_regressed and any(own.is_open for own in each.checked))
+
+    urgencies = list(map(urgency, judged))
+    for each, own in zip(judged, urgencies, strict=True):
+        yield Question((each.base, each.new), not own, own == max(urgencies), LEAST_RUNS)

@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 
 from analysis.report.templates import write_text
 from campaigns.gate.cases import Builds
-from campaigns.gate.judging import INAPPLICABLE, PASSED, REGRESSED, UNTESTED, Judged
+from campaigns.gate.judging import INAPPLICABLE, OUT_OF_TIME, PASSED, REGRESSED, UNTESTED, Judged
 from quiclab.units import counted
 
 _IN_JUNIT = {REGRESSED: "failure", UNTESTED: "error", INAPPLICABLE: "skipped"}
@@ -52,7 +52,18 @@ def headline(data: Data) -> str:
     )
     verdict = "passed" if data["passed"] else "did not pass"
     scenarios = counted(counts.total(), "scenario")
-    return f"{data['new']} {verdict} against {data['base']}. Of {scenarios}, {tally}."
+    text = f"{data['new']} {verdict} against {data['base']}. Of {scenarios}, {tally}."
+    if late := sum(each["reason"] == OUT_OF_TIME for each in data["scenarios"]):
+        text += f" For {late} the time ran out; the same command with this --out goes on."
+    return text
+
+
+def troubles(data: Data) -> list[Data]:
+    """The scenarios of which more has to be said than the headline does."""
+    found = (
+        e for status in (REGRESSED, UNTESTED) for e in data["scenarios"] if e["status"] == status
+    )
+    return [each for each in found if each["reason"] != OUT_OF_TIME]
 
 
 def sensitivity(data: Data) -> str:
@@ -76,9 +87,7 @@ def _escaped(text: str) -> str:
 def _markdown(data: Data) -> Iterator[str]:
     yield f"## quiclab gate: {'passed' if data['passed'] else 'not passed'}\n"
     yield _escaped(f"{headline(data)} {sensitivity(data)}") + "\n"
-    for each in (
-        e for status in (REGRESSED, UNTESTED) for e in data["scenarios"] if e["status"] == status
-    ):
+    for each in troubles(data):
         yield f"### {each['name']}: {each['status']}\n"
         yield from (f"- {_escaped(line)}" for line in each["changes"] or [each["reason"]])
         yield f"\nThis repeats it with captures:\n\n    {each['command']}\n"

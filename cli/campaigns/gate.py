@@ -8,7 +8,6 @@ from analysis.results import load
 from analysis.stats.outcomes import parse_margin
 from campaigns.campaign import Campaign
 from campaigns.gate import cases, judging, outputs
-from campaigns.gate.judging import REGRESSED, UNTESTED
 from cli import display
 from cli.campaigns import builds as common
 from cli.measure import fill
@@ -59,29 +58,15 @@ def gate(arguments: Sequence[str]) -> int:
         words += ["--base", builds.base, "--new", builds.new, "--only", name]
         words += [f"--{flag}={text}" for flag, text in given.items() if flag not in _NOT_REPEATED]
         words += ["--margin", parsed.margin] * (parsed.margin != _MARGIN)
-        return shlex.join(
-            map(
-                str,
-                [
-                    *words,
-                    "--budget",
-                    "2m",
-                    "--capture",
-                    "pcap,qlog",
-                    "--out",
-                    f"{campaign.out}-{name}",
-                ],
-            )
-        )
+        words += ["--budget", "2m", "--capture", "pcap,qlog", "--out", f"{campaign.out}-{name}"]
+        return shlex.join(map(str, words))
 
     with Store(campaign.out) as store:
         results = load(store)
     data = outputs.as_data(builds, judging.judge(chosen, results, margin_pct), again)
     outputs.write(campaign.out, data)
     print(f"\n{outputs.headline(data)}")
-    for each in (
-        e for status in (REGRESSED, UNTESTED) for e in data["scenarios"] if e["status"] == status
-    ):
+    for each in outputs.troubles(data):
         print(
             f"\n{each['name']}: {each['status']}",
             *each["changes"] or [each["reason"]],
