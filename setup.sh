@@ -7,6 +7,7 @@ RECIPES=$ROOT/quiclab/components
 PREFIX=${QUICLAB_HOME:-/opt/quiclab}
 DEFAULT=(python network emulator ryu nginx)
 EXERCISES=("${DEFAULT[@]}" curl envoy haproxy)
+GATE=(python network emulator kernel strace nginx curl load ngtcp2 quiche)
 COMMAND=${QUICLAB_BIN:-/usr/local/bin}/quiclab
 COMPLETION=${COMMAND%/*/*}/share/bash-completion/completions/quiclab
 PATH=$PATH:/usr/sbin:/sbin
@@ -17,6 +18,7 @@ usage() {
 usage: sudo ./setup.sh               what the migration demo needs: ${DEFAULT[*]}
        sudo ./setup.sh COMPONENT...  these components
        sudo ./setup.sh exercises     what the demo and docs/exercises.md need
+       sudo ./setup.sh gate          what \`quiclab gate\` and \`hunt\` need for your own server
        sudo ./setup.sh all           every program that an experiment can use
        sudo ./setup.sh test [ARG...] install everything and run the checks (ARGs go to pytest)
        sudo ./setup.sh --uninstall   remove all that set-up has added; results and sites stay
@@ -162,6 +164,7 @@ case ${1:-} in
 paths) for name in $(components); do printf '%s\t' "$name" && folder "$name"; done ;;
 "") install_components "${DEFAULT[@]}" ;;
 exercises) install_components "${EXERCISES[@]}" ;;
+gate) install_components "${GATE[@]}" ;;
 all)
     mapfile -t names < <(components | grep -vxE 'checks|guest|kernel')
     install_components "${names[@]}"

@@ -14,7 +14,7 @@ COMMANDS = {
     "run": ("measure", "run", "run an experiment, ours by NAME or your own FILE.py"),
     "sweep": ("measure", "sweep", "run the batch of experiments in FILE.toml"),
     "advise": ("campaigns.advice", "advise", "tell whether a site should switch HTTP/3 on"),
-    "claims": ("campaigns.claims", "claims", "test six studies' claims"),
+    "claims": ("campaigns.claims", "claims", "test seven studies' claims"),
     "survey": ("campaigns.survey", "survey", "score how each server behaves, from its packets"),
     "gate": ("campaigns.gate", "gate", "tell whether a new build of a stack has regressed"),
     "hunt": ("campaigns.hunt", "hunt", "search for the networks on which a server does worst"),

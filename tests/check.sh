@@ -61,14 +61,14 @@ python -m compileall -q "${packages[@]}"
 # Trials mostly wait, so two groups run at a time, and what only computes gets the CPU that they leave.
 # A browser fills the cores in bursts, so the tests beside it are those that set the audit aside.
 all=tests/integration
-guests=("$all"/engine/test_{guest,virtual_clock}.py)
+guests=("$all"/engine/test_{guest,virtual_clock,gate}.py)
 browsers=("$all"/workloads/test_{downloads,pages,private_pages,replay,video}.py)
 links=("$all"/{network,explain/test_budget.py,workloads/test_{requests,uploads}.py})
 alone=("$all"/{engine/test_starvation.py,workloads/test_evidence.py}) # they judge the CPU's shares
 named=("${guests[@]}" "${browsers[@]}" "${links[@]}" "${alone[@]}")
 
 start guest nice pytest "${guests[0]}"
-start virtual nice pytest "${guests[1]}"
+start virtual nice pytest "${guests[@]:1}"
 start browsers pytest "${browsers[@]}"
 start links pytest "${links[@]}"
 await browsers links

@@ -38,7 +38,7 @@ def _sheets(
     labels: tuple[str, str],
 ) -> Iterator[Drawing]:
     cells = [each for each in experiment.measured if each.values("link_use_pct")]
-    hue = [each for each in figure.hue if each in experiment.columns or each == "protocol"]
+    hue = [each for each in figure.hue if each in experiment.columns] or ["protocol"]
     groups, looks = by_label(cells, experiment.columns_but(*hue)), styles(cells, hue)
     shown, across = list(groups.items())[:_MOST_PANELS], min(len(groups), 4)
     for sheet in sheets(shown, across, 2.1, 0.9):

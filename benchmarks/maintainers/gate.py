@@ -32,7 +32,8 @@ IN_QUICHE = {
     "quiche-credit": (
         _SERVER,
         _EARLY,
-        f"{_EARLY} config.set_max_stream_window(200_000); config.set_initial_max_stream_data_bidi_remote(200_000);",
+        f"{_EARLY} config.set_max_stream_window(200_000); "
+        "config.set_initial_max_stream_data_bidi_remote(200_000);",
         "credit",
     ),
     "quiche-idle": (

@@ -86,7 +86,7 @@ def judge(cases: Sequence[Case], results: Results, margin_pct: float) -> list[Ju
 
 
 def questions(cases: Sequence[Case], margin_pct: float, results: Results) -> Iterator[Question]:
-    """Runs go to glaring suspects, then to what has too few, then to other suspects, then to all."""
+    """Runs go to glaring suspects, then to what has too few, to other suspects, and then to all."""
     judged = judge(cases, results, margin_pct)
     judged = [e for e in judged if not (e.case.base.unsupported or e.case.new.unsupported)]
     has_regressed = any(own.is_regression for each in judged for own in each.checked)

@@ -16,7 +16,7 @@ _RUNS = settings.PER_EXPERIMENT["runs"]
 
 
 def claims(arguments: Sequence[str]) -> None:
-    parser = measuring_parser("claims", "Runs the cells behind the six studies' claims.")
+    parser = measuring_parser("claims", "Runs the cells behind the seven studies' claims.")
     parser.add_argument("--only", metavar="L2,K6", help="these claims")
     parser.add_argument("--quick", action="store_true", help="only each claim's deciding cells")
     parser.add_settings({"runs": _RUNS})

@@ -97,6 +97,7 @@ def _fixed_settings(experiment: ExperimentResult) -> list[str]:
     """The few that say most about what was measured, as far as they don't vary."""
     cell = experiment.measured[0].factors
     known = {*experiment.columns, *(OF_A_NETWORK if cell.get("network") else ())}
+    known |= {e for e in cell if any(o.factors.get(e) != cell[e] for o in experiment.measured)}
     shown = []
     for column in (each for each in _SETTING if each not in known and cell.get(each)):
         stem, _, unit = column.rpartition("_")

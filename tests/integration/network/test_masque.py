@@ -10,9 +10,12 @@ import pytest
 
 from campaigns import settings
 from campaigns.catalogue import find
+from hosts.clients.tunnels import TUNNEL_CLIENTS
 from hosts.content.certificates import issue
-from hosts.masque import client, program, proxy
-from hosts.masque.targets import WELL_KNOWN_PATH
+from hosts.masque import program, proxy
+from hosts.proxies import TUNNEL_PROXIES
+from hosts.tunnel import QUICHE_TUNNEL
+from quiclab.engine import linux
 from quiclab.engine.lane import SCRATCH, in_lane
 from quiclab.plan import make_plan
 from quiclab.process import Command, Process, run
@@ -32,12 +35,12 @@ def fetch(folder, name="masque", **flags):
     "flags",
     [
         {"proxy": "envoy"},
-        {"client": "curl", "server": "nginx"},
+        {"proxy": "aioquic", "client": "aioquic", "server": "aioquic"},
         {"client": "curl", "server": "nginx", "mode": "stream"},
         {"client": "chromium", "server": "nginx"},
         {"client": "quiche", "inner_connections": 3, "tunnel_cc": "none"},
         {"hops": 2, "rate": 2, "size": "100KB"},
-        {"mode": "stream", "inner_size": 1380, "outer_size": 1280},
+        {"mode": "stream", "inner_size": 1380, "outer_size": 1280, "proxy": "aioquic"},
     ],
     ids=str,
 )
@@ -46,9 +49,26 @@ def test_a_verified_file_comes_through_the_tunnel(tmp_path, flags):
     # The tunnel takes two round trips to the proxy, and the download two to the origin.
     assert metrics["ttfb_s"] > 2 * 0.01 + 2 * 0.06
     assert metrics["connections"] == flags.get("inner_connections", 1)
+    assert metrics["inner_rtt_median_ms"] > 60
+    assert 3 < metrics["outer_overhead_pct"] < 15
     if flags.get("server") == "nginx":
         (log,) = tmp_path.glob("trials/*/origin/access.log")
         assert json.loads(log.read_text())["from"] == "10.0.0.2"
+
+
+@pytest.mark.parametrize(
+    ("near", "far", "mode"),
+    [
+        ("aioquic", "quiche", "stream"),
+        ("quiche", "aioquic", "datagram"),
+        ("aioquic", "envoy", "datagram"),
+    ],
+)
+def test_each_client_works_with_the_other_proxies(tmp_path, monkeypatch, near, far, mode):
+    monkeypatch.setattr(type(TUNNEL_PROXIES[far]), "tunnel_client", near)
+    fetch(tmp_path, proxy=far, mode=mode, size="100KB")
+    (log,) = tmp_path.glob("trials/*/tunnel-to-proxy/output.log")
+    assert ("quiche-tunnel" in log.read_text()) == (near == "quiche")
 
 
 def test_without_a_tunnel_the_proxy_host_routes_tcp_too(tmp_path):
@@ -58,7 +78,7 @@ def test_without_a_tunnel_the_proxy_host_routes_tcp_too(tmp_path):
 
 def test_a_tunnel_in_another_mode_fails_the_trial(tmp_path, monkeypatch):
     monkeypatch.setattr("hosts.masque.session.ProxySession.uses_datagrams", False)
-    outcome = one_trial(tmp_path, "masque", size="10KB", loss=0, mode="datagram")
+    outcome = one_trial(tmp_path, "masque", size="10KB", loss=0, mode="datagram", proxy="aioquic")
     assert outcome.reason == "the proxy did not tunnel in datagram mode"
 
 
@@ -102,21 +122,30 @@ def test_sizes_that_cannot_fit_are_unsupported_with_the_arithmetic():
     assert re.search(r"1280 inner bytes \+ 1 x 45 .* = 1325, .* has 1280", planned.unsupported)
 
 
-def with_programs(work, targets, allowed, *flags):
+@pytest.fixture(params=["quiche", "aioquic"])
+def name(request):
+    return request.param
+
+
+def with_programs(name, work, targets, allowed, *flags):
     """On a lane's loopback: local port 5000 + n leads to the n-th target."""
 
     def in_place():
         run(["ip", "link", "set", "lo", "up"])
-        issued = issue(SCRATCH / "tls", {"localhost": "127.0.0.1"})
+        (SCRATCH / "hosts").write_text("127.0.0.1 localhost\n")
+        linux.mount(SCRATCH / "hosts", "/etc/hosts", flags=linux.MS_BIND)
+        issued, binary = issue(SCRATCH / "tls", {"localhost": "127.0.0.1"}), QUICHE_TUNNEL.path()
         argv = ["proxy", "--listen=127.0.0.1:4443", f"--certificate={issued.certificate}"]
         argv += [f"--key={issued.key}", *flags, *(f"--allow={each}" for each in allowed)]
-        far = Process("proxy", Command(argv, entry=proxy.main))
-        argv = ["client", f"--template=https://127.0.0.1:4443{WELL_KNOWN_PATH}", "--mode=stream"]
-        argv += [f"--ca={issued.authority}"]
+        far = Process(
+            "proxy",
+            Command([binary, *argv]) if name == "quiche" else Command(argv, entry=proxy.main),
+        )
+        argv = ["--mode=stream", f"--ca={issued.authority}"]
         for number, target in enumerate(targets):
             argv += ["--forward", f"127.0.0.1:{5000 + number}", target]
-        near = Process("client", Command(argv, entry=client.main))
-        far.wait_until(lambda: udp_sockets() >= len(targets) + 2)
+        near = Process("client", TUNNEL_CLIENTS[name].command(binary, "localhost:4443", argv))
+        far.wait_until(lambda: udp_sockets() >= len(targets) + 1 and near.is_asleep())
         return work(near, far)
 
     return in_lane(in_place)
@@ -133,7 +162,7 @@ def udp(host="127.0.0.1", port=0):
     return opened
 
 
-def test_the_proxy_answers_each_target_with_its_status():
+def test_the_proxy_answers_each_target_with_its_status(name):
     targets = ["127.0.0.1:7000", "localhost:7001", "[::1]:7002", "127.0.0.1:7003"]
     allowed = [*targets[:3], "nowhere.invalid:1", "10.0.0.1:1"]  # a lane has no route to that
 
@@ -148,17 +177,17 @@ def test_the_proxy_answers_each_target_with_its_status():
         return re.findall(r"^status (\d+)", near.log.read_text(), re.MULTILINE)
 
     everything = [*targets, *allowed[3:], targets[0]]
-    statuses = with_programs(work, everything, allowed, "--max-tunnels=3")
+    statuses = with_programs(name, work, everything, allowed, "--max-tunnels=3")
     assert statuses == ["403", "502", "502", "200", "200", "200", "503"]
 
 
-def test_the_socket_hears_only_its_target_and_lives_as_long_as_its_stream():
+def test_the_socket_hears_only_its_target_and_lives_as_long_as_its_stream(name):
     def work(near, far):
         target, sender, stranger = udp(port=7000), udp(), udp()
         target.setsockopt(socket.IPPROTO_IP, socket.IP_RECVTOS, 1)
         for each in (sender, target):
             each.setsockopt(socket.IPPROTO_IP, socket.IP_TOS, 1)
-        before = udp_sockets()
+        before = 5  # the test's three, and each program's own
         stranger.sendto(b"\xc0" + bytes(1300), ("127.0.0.1", 4443))
         stranger.sendto(b"\xc0\x1a\x2a\x3a\x4a\1d\1s" + bytes(1300), ("127.0.0.1", 4443))
         assert stranger.recv(99)[1:13] == b"\0\0\0\0\1s\1d\0\0\0\1"  # it offers version 1
@@ -166,23 +195,23 @@ def test_the_socket_hears_only_its_target_and_lives_as_long_as_its_stream():
         _, ((_, _, ecn),), _, outlet = target.recvmsg(9, 64)
         stranger.sendto(b"forged", outlet)
         target.sendto(b"answer", outlet)
-        assert (sender.recv(9), ecn, udp_sockets()) == (b"answer", b"\0", before + 1)
+        assert (sender.recv(9), ecn, udp_sockets()) == (b"answer", b"\0", before + 2)
 
         target.close()  # the proxy hears of it by ICMP
         sender.sendto(b"hello?", ("127.0.0.1", 5000))
         near.wait_until(lambda: "tunnel closed: reset" in near.log.read_text())
-        assert udp_sockets() == before - 1
+        assert udp_sockets() == before
 
         target = udp(port=7000)
         sender.sendto(b"again", ("127.0.0.1", 5000))
         assert target.recv(9) == b"again"
         near.stop(15)
-        far.wait_until(lambda: udp_sockets() == before - 2)
+        far.wait_until(lambda: udp_sockets() == before - 1)
 
-    with_programs(work, ["127.0.0.1:7000"], ["127.0.0.1:7000"])
+    with_programs(name, work, ["127.0.0.1:7000"], ["127.0.0.1:7000"])
 
 
-def test_the_proxy_never_fragments():
+def test_the_proxy_never_fragments(name):
     def work(_, far):
         run(
             [
@@ -208,4 +237,4 @@ def test_the_proxy_never_fragments():
         far.stop(15)
         return far.report(program.REPORT)["oversized"]
 
-    assert with_programs(work, ["127.0.0.9:7000"], ["127.0.0.9:7000"]) == 1
+    assert with_programs(name, work, ["127.0.0.9:7000"], ["127.0.0.9:7000"]) == 1

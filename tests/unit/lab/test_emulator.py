@@ -4,6 +4,7 @@ import json
 import random
 import select
 import socket
+import struct
 import subprocess
 import time
 from collections import Counter
@@ -31,12 +32,23 @@ def binary(tmp_path_factory):
     return path
 
 
+class Card(socket.socket):
+    """Each frame has virtio's header before it."""
+
+    def send(self, frame, header=bytes(10)):
+        return super().send(header + frame)
+
+    def recv(self, size):
+        return super().recv(10 + size)[10:]
+
+
 @contextmanager
 def link(binary, direction, seed=1, record=-1):
     """Yields the sending end, the receiving end, and a function that reads the counters."""
     (near, near_inside), (far, far_inside) = (
         socket.socketpair(type=socket.SOCK_SEQPACKET) for _ in range(2)
     )
+    near, far = Card(fileno=near.detach()), Card(fileno=far.detach())
     inside = near_inside.fileno(), far_inside.fileno()
     shape = Shape(direction, Direction())
     words, files = command_line(shape, inside, memory_file(bytes(8)), random.Random(seed), record)
@@ -139,3 +151,21 @@ def test_any_frame_is_accounted_for_whatever_the_link_does(binary, extras):
         entries, fates[fate] = entries[ENTRY.size + size + -size % 8 :], fates[fate] + 1
     recorded = fates[Fate.DELIVERED], fates[Fate.QUEUE] + fates[Fate.AQM], fates.total(), is_cut
     assert recorded == (seen["sent"], seen["dropped"], 90, False)
+
+
+def test_any_batch_is_cut_and_joined_within_its_bounds(binary):
+    generator = random.Random(2)
+    with link(binary, Direction(delay_ms=1, offload=True)) as (near, far, counters):
+        for _ in range(300):
+            frame = bytearray(generator.randbytes(generator.choice([30, 42, 60, 75, 3000])))
+            frame[12:14] = generator.choice([b"\x08\0", b"\x86\xdd"])
+            frame[20:24] = generator.choice(
+                [b"\0\0\0\6", b"\0\0\0\x11", b"\6\0\0\0", b"\x11\0\0\0"]
+            )
+            sizes = (generator.choice([0, 34, 500, 65_535]) for _ in range(4))
+            near.send(frame, struct.pack("=BB4H", 1, generator.choice([0, 1, 5]), *sizes))
+            while select.select([far], [], [], 0)[0]:
+                far.recv(70_000)
+        while (seen := counters())["sent"] + seen["stray"] < 300:  # a full socket drops some
+            time.sleep(0.01)
+        assert seen["sent_bytes"] > 100_000
