@@ -1,5 +1,6 @@
 """How a sender behaves, from its packets alone. docs/implementations.md defines each trait."""
 
+import itertools
 from typing import Any
 
 import numpy
@@ -11,6 +12,7 @@ from analysis.explain.spans import Indexes
 
 _LEAST_ROUND_TRIP_S = 0.01  # below it, flights can't be told apart
 _LONG_PAUSE_S = 1.0
+_BURST = 10  # losses, which some senders take more seriously than a lone one
 _LEAST_WINDOW_PACKETS = 12  # below it, one packet is too large a share of the window
 
 
@@ -30,7 +32,9 @@ def traits(delivery: Delivery) -> dict[str, Any]:
     }
     if (began := _body_began(delivery)) is not None:
         found |= _first_flights(delivery, began)
-        found["slow_downs"] = _slow_downs(delivery, began) or None
+        slow_downs = _slow_downs(delivery, began)
+        found["slow_downs"] = [e for lost, e in slow_downs if lost == 1][:50] or None
+        found["burst_slow_downs"] = [e for lost, e in slow_downs if lost >= _BURST][:50] or None
     if len(arrived) and delivery.new_bytes.sum() > 10_000:
         found["packet_bytes"], found["usual_packet_bytes"] = (
             int(arrived[-1]),
@@ -77,26 +81,27 @@ def _first_flights(delivery: Delivery, began: float) -> dict[str, Any]:
     return found
 
 
-def _slow_downs(delivery: Delivery, began: float) -> list[float]:
-    """For each lone loss after the first: the flight once it is repaired, over the flight before.
+def _slow_downs(delivery: Delivery, began: float) -> list[tuple[int, float]]:
+    """For each lone bout of losses: their number, and the flight after it over the flight before.
 
     The first ends slow start, in which the window grows while the loss is on its way.
     """
     lost = numpy.flatnonzero(delivery.is_dropped & numpy.isfinite(delivery.given_up))
     sent, flights, found = delivery.sent, delivery.in_flight, []
     fresh_until = sent[delivery.new_bytes > 0].max(initial=began)
-    trip_s, noticed = delivery.round_trip_s, delivery.given_up[lost]
-    gaps = numpy.diff(sent[lost], append=numpy.inf)
-    for turn in range(1, len(lost)):
-        at = noticed[turn]
-        if gaps[turn - 1] < 3 * trip_s or gaps[turn] < 2 * trip_s or at + 3 * trip_s > fresh_until:
+    trip_s = delivery.round_trip_s
+    bouts = numpy.split(lost, 1 + numpy.flatnonzero(numpy.diff(sent[lost]) >= 2 * trip_s))
+    for earlier, bout in itertools.pairwise(bouts):
+        at, first_s = delivery.given_up[bout[0]], sent[bout[0]]
+        is_lone = first_s - sent[earlier[-1]] >= 3 * trip_s and sent[bout[-1]] - first_s < trip_s
+        if not is_lone or at + 3 * trip_s > fresh_until:
             continue
         before = flights[sent.searchsorted(at - trip_s / 2) : sent.searchsorted(at)]
         after = flights[sent.searchsorted(at + trip_s) : sent.searchsorted(at + 1.5 * trip_s)]
-        full = delivery.sizes[lost[turn]]
+        full = delivery.sizes[bout[0]]
         if len(after) and len(before) and before.max() >= _LEAST_WINDOW_PACKETS * full:
-            found.append(round(float(after.max() / before.max()), 3))
-    return found[:50]
+            found.append((len(bout), round(float(after.max() / before.max()), 3)))
+    return found
 
 
 def _probe_timeout_ms(delivery: Delivery) -> float | None:

@@ -21,7 +21,7 @@ IN_QUICHE = {
         "quiche/src/recovery/congestion/cubic.rs",
         "BETA_CUBIC: f64 = 0.7",
         "BETA_CUBIC: f64 = 0.6",
-        "slow-down after a loss",
+        "slow-down after a",
     ),
     "quiche-probe": (
         "quiche/src/recovery/congestion/recovery.rs",

@@ -27,6 +27,7 @@ _SURVIVES = Check(
     "keeping the connection", "migrated", better="lower", must_have=True, is_yes_or_no=True
 )
 _SLOW_DOWN = _trait("slow-down after a loss", "slow_downs", "%", 100)
+_AFTER_A_BURST = _trait("slow-down after a burst of losses", "burst_slow_downs", "%", 100)
 _FIRST_FLIGHTS = [
     _trait("initial window", "initial_window_bytes", "KB", 1e-3),
     _trait("share of a flight that is sent at once", "burst_pct", "%", margins=5),
@@ -50,6 +51,9 @@ _IN_SCENARIOS = {"start-up": _FIRST_FLIGHTS, "idle": [_RESTART]}
 _PATH = {"rate": "20", "delay": "20", "loss": "0", "jitter": "0.3"}
 _LOSSY = _PATH | {"size": "4MB", "delay": "10"}
 _BLACKOUT = _PATH | {"size": "300KB", "rate": "5", "queue": "1bdp", "schedule": "0.35s:outage=1.5s"}
+# The queue is too long to overflow, so that only these short outages cost packets.
+_BURSTS = _PATH | {"size": "3MB", "rate": "8", "delay": "15", "queue": "1s"}
+_BURSTS["schedule-down"] = "+".join(f"{at_s}s:outage=0.025s" for at_s in (0.2, 0.7, 1.3, 1.9, 2.5))
 _SHORTER = {
     "reload": {"size": "1MB", "rate": "5"},
     **{each: {"size": "600KB", "move-after": "200KB"} for each in ("move", "rebind", "workers")},
@@ -114,6 +118,8 @@ def built_in(builds: Builds, settings: Mapping[str, str]) -> Iterator[Case]:
     of_sender, of_receiver = [_SLOW_DOWN, _RESENDING], [_CREDIT, _HELD]
     down, up = (of_sender, of_receiver) if is_server else (of_receiver, of_sender)
     yield case("lossy", "single_stream", _LOSSY | {"loss-down": "0.4"}, _TIME, *down)
+    if is_server:
+        yield case("bursts", "single_stream", _BURSTS, _TIME, _AFTER_A_BURST, _RESENDING)
     yield case("blackout", "single_stream", _BLACKOUT, _TIME, *[_PROBING] * is_server)
     long = _PATH | {"size": "3MB", "rate": "50", "delay": "60"}
     yield case("long-path", "single_stream", long, _TIME, _HELD)

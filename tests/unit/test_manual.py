@@ -20,8 +20,9 @@ LINKING = [*MANUAL, *ROOT.glob("CHANGELOG.md")]  # which may name flags that are
 CODE_BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 FLAG = re.compile(r"(?<![\w#-])--[a-z][a-z0-9-]*")
 
-# Those of setup.sh, curl, mount, pip and sbatch.
+# Those of setup.sh, curl, mount, pip, sbatch and a maintainer's server.
 OTHER_PROGRAMS_FLAGS = {
+    *("--cert", "--key", "--root", "--port"),
     "--uninstall",
     "--http3-only",
     "--bind",

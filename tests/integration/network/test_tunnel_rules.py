@@ -209,7 +209,7 @@ def test_what_is_too_large_or_finds_its_buffer_full_is_dropped_and_counted(name,
         assert proxy.end.payloads(1) == [Payload(stream, bytes(1335))]
         for _ in range(60):  # more than a window, and nothing acknowledges them meanwhile
             proxy.target.sendto(bytes(1000), outlet)
-        proxy.end.socket.recv(1)
+        proxy.outlet(stream)  # by which time it has read them
         counters = proxy.report()
     assert (counters["oversized"], counters["overflowed"] > 0) == (1, True)
     assert counters["peak_buffer_bytes"] < 5200
