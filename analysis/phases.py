@@ -1,6 +1,7 @@
 """How a sender used the link in each phase of a trial, from its packets. See docs/congestion.md."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy
 
@@ -22,6 +23,7 @@ OF_A_PHASE = [
 CONVERGING = Metric.cost("converge_s", "Time to converge (s)")
 METRICS = [
     *OF_A_PHASE,
+    Metric.gain("least_use_pct", "Use of the link in the worst calm phase after the first (%)"),
     *(
         Metric(
             f"phase{number}_{e.column}",
@@ -115,7 +117,7 @@ class _Link:
 def record_phases(trial: Trial, traffic: Traffic, access_link: int) -> None:
     evidence, link = trial.outcome.evidence, _Link(traffic, access_link)
     trip_s = float((link.own.gone - link.own.sent)[~link.own.is_dropped].min(initial=1)) * 2
-    rows = []
+    rows: list[dict[str, Any]] = []
     for number, phase in enumerate(evidence.phases, 1):
         found = link.figures([phase]) | {CONVERGING.column: link.converge_s(phase, trip_s)}
         rows.append(
@@ -126,6 +128,8 @@ def record_phases(trial: Trial, traffic: Traffic, access_link: int) -> None:
             trial.record(**{f"phase{number}_{name}": value for name, value in found.items()})
     trial.attach("phases", rows)
     trial.record(**link.figures(evidence.phases))
+    calm = (e for e in rows[1:] if (e["dropped_pct"] or 0) <= 100 * _MOST_DROPPED)
+    trial.record(least_use_pct=min((each["link_use_pct"] for each in calm), default=None))
 
     end_s = evidence.phases[-1].end_s
     edges = numpy.linspace(

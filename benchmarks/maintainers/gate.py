@@ -40,7 +40,7 @@ IN_QUICHE = {
         _SERVER,
         _EARLY,
         f"{_EARLY} config.set_enable_cubic_idle_restart_fix(false);",
-        "use of the link",
+        "once losses have ended",
     ),
 }
 IN_AIOQUIC = {

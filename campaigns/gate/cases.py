@@ -46,7 +46,15 @@ _OF_A_PHASE = [
     Check("share of the link", "share_pct", "%", None, 3),
     Check("convergence", "converge_s", "s", "lower", 4, floor=1, must_have=True),
 ]
-_IN_SCENARIOS = {"start-up": _FIRST_FLIGHTS, "idle": [_RESTART]}
+_RECOVERY = Check(
+    "use of the link at its worst once losses have ended",
+    "least_use_pct",
+    "%",
+    "higher",
+    2,
+    floor=5,
+)
+_IN_SCENARIOS = {"start-up": _FIRST_FLIGHTS, "idle": [_RESTART], "loss-bouts": [_RECOVERY]}
 
 _PATH = {"rate": "20", "delay": "20", "loss": "0", "jitter": "0.3"}
 _LOSSY = _PATH | {"size": "4MB", "delay": "10"}

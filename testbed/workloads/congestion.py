@@ -54,6 +54,16 @@ SCENARIOS = {
     "reordering": {"jitter": "4", "jitter-reorders": "yes"},
     "outage": {"schedule": "2s:outage=1s"},
     "early-loss": {"rate": "6", "delay": "15", "schedule-down": "0.2s:loss=30+2s:loss=0"},
+    "loss-bouts": {
+        "rate": "10",
+        "delay": "5",
+        "queue": "2bdp",
+        "aggregate": "10ms",
+        "schedule-down": "+".join(
+            f"{0.1 + 1.5 * bout:g}s:loss=30+{1.1 + 1.5 * bout:g}s:loss=0" for bout in range(6)
+        ),
+        "duration": "9.1",
+    },
     "idle": {"rate": "10", "every": "4s", "size": "400KB", "duration": "12"},
     "on-off": {"every": "0.5s", "size": "150KB"},
     "late-flow": {"rival": "same:@3s", "duration": "10"},
