@@ -6,9 +6,8 @@ import math
 from collections.abc import Collection
 from pathlib import Path
 
-from analysis import phases
+from analysis import overheads, phases
 from analysis.captures import writing
-from analysis.explain import overheads
 from analysis.explain.columns import METRICS
 from analysis.explain.trial import explain
 from quiclab.experiment import Experiment
@@ -46,7 +45,13 @@ def read_record(trial: Trial, folder: Path, columns: Collection[str] = ()) -> No
         if trial.outcome.evidence.phases:
             phases.record_phases(trial, traffic, access_link)
         if overheads.METRICS[0].column in columns:
-            trial.record(**overheads.overheads(traffic, access_link, trial.cell["size_bytes"]))
+            size_bytes, is_reliable = (
+                trial.cell["size_bytes"],
+                trial.outcome.evidence.has_reliable_tunnel,
+            )
+            trial.record(
+                **overheads.overheads(traffic, access_link, size_bytes, is_reliable=is_reliable)
+            )
     if traffic and "pcap" in captures:
         writing.write_captures(folder, record, traffic, record.timed[0] if record.timed else 0.0)
     if traffic and "qlog" in captures:

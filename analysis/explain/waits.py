@@ -176,7 +176,7 @@ def at_own_limit(delivery: Delivery, signals: Numbers) -> Spans:
     packet_bytes = delivery.sizes.max()
     # The kernel counts its buffer in memory, and has it refilled in pieces, so TCP's is rough.
     is_rough = delivery.connection.transport == "tcp" and not len(signals)
-    ceiling = buffered.max()
+    ceiling = buffered.max() if len(signals) else _lasting_peak(delivery)
     if is_rough and len(delivery.connection.responses) == 1:  # its first fill can be far larger
         ceiling = _usual_peak(delivery, numpy.arange(len(buffered)) >= len(buffered) // 2)
     margin = max(1.1 * packet_bytes, 0.3 * ceiling if is_rough else 0)
@@ -203,11 +203,23 @@ def _may_be_cubic(touches: Numbers, signals: Numbers, trip_s: float) -> bool:
     return not soon_after.any() and longest_s < _CUBIC_LINGERS_S
 
 
-def _usual_peak(delivery: Delivery, chosen: Mask) -> float:
-    """Of these packets' round trips. Now and then the kernel overfills its buffer for one."""
+def _lasting_peak(delivery: Delivery) -> float:
+    """The highest, unless only one early round trip had it: a capture may misdate a few packets."""
+    peaks = _peaks(delivery, delivery.sent >= delivery.sent[0])
+    is_early = len(peaks) >= 10 and peaks.argmax() < len(peaks) / 2
+    return float(numpy.sort(peaks)[-2] if is_early else peaks.max())
+
+
+def _peaks(delivery: Delivery, chosen: Mask) -> Numbers:
+    """Of what is unacknowledged, in each of these packets' round trips."""
     sent, buffered = delivery.sent[chosen], delivery.buffered[chosen]
     _, firsts = numpy.unique((sent - sent[0]) // delivery.round_trip_s, return_index=True)
-    return float(numpy.quantile(numpy.maximum.reduceat(buffered, firsts), 0.8, method="higher"))
+    return numpy.asarray(numpy.maximum.reduceat(buffered, firsts))
+
+
+def _usual_peak(delivery: Delivery, chosen: Mask) -> float:
+    """Now and then the kernel overfills its buffer for one round trip."""
+    return float(numpy.quantile(_peaks(delivery, chosen), 0.8, method="higher"))
 
 
 def _is_level(delivery: Delivery, since: float) -> bool:

@@ -11,7 +11,7 @@ from analysis.explain.spans import Indexes, Numbers
 from quiclab.record import Fate
 
 _FULL = 0.7  # of the longest wait
-_LEAST_POLICED, _LEAST_BOUTS = 10, 3
+_LEAST_POLICED, _LEAST_TRIPS = 10, 5
 _EMPTY_BYTES = 6000  # in a bucket, as far as a capture can tell
 
 
@@ -26,7 +26,7 @@ def bouts(dropped_at: Numbers, path: Path) -> int:
 
 def policer(way: Way, sizes: Indexes, dropped_at: Numbers, path: Path) -> Policer | None:
     """By each of its drops it has passed all that its rate allows, though no queue has built up."""
-    if len(dropped_at) < _LEAST_POLICED or bouts(dropped_at, path) < _LEAST_BOUTS:
+    if len(dropped_at) < _LEAST_POLICED or numpy.ptp(dropped_at) < _LEAST_TRIPS * path.trip_s:
         return None
     totals, moments = numpy.append(0, sizes.cumsum()), numpy.sort(dropped_at)
     passed = totals[way.sent.searchsorted(moments)]

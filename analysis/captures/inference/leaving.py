@@ -75,6 +75,10 @@ def infer(view: View, rows: Indexes, path: Path, back: Way, *, has_bulk: bool) -
     served = numpy.maximum(link.begun(done, took_s, has_waited), sent)
     is_passed = is_answered & (by > numpy.minimum.accumulate(by[::-1])[::-1]) & (not view.is_tcp)
     arrived = numpy.where(is_passed, by, numpy.minimum(done, by)) + path.way_s
+    if has_bulk and not view.is_tcp:  # one that was answered before an earlier one has overtaken it
+        heard = numpy.where(is_answered, view.acknowledged[rows], -math.inf)
+        is_ahead = is_answered & (heard < numpy.maximum.accumulate(heard))
+        arrived[is_ahead] = numpy.clip(heard - path.way_s, sent, arrived)[is_ahead]
     if not has_bulk:  # an error must not put an acknowledgement behind the data that it frees
         arrived -= min(_REACTION_S, path.trip_s / 20)
     return Way(rows, sent, sent, served, done, arrived, rate, waits_at, waits_s)

@@ -28,6 +28,7 @@ WITHOUT_BROWSER = {
     "migration": 'size = "1200KB"\nmove-after = "600KB"\nclient = "aioquic"\nhandover = "break"',
     "requests": 'protocol = "h2"\nduration = 2\nper-second = 5\nsize = "1KB"',
     "fairness": 'flows = "h2+h2"\nduration = 3',
+    "congestion": 'scenario = "deep"\nprotocol = "h2"\nduration = 2',
 }
 WITH_BROWSER = {
     "page_load": 'site = "note"\nprotocol = "h2"',
@@ -61,7 +62,7 @@ def trials(tmp_path_factory):
 
 
 def test_no_workload_is_left_out():
-    assert set(WORKLOADS) == set(NAMES)
+    assert set(WORKLOADS) == set(NAMES) - {"capacity"}  # which has no use for an outage
 
 
 @pytest.mark.parametrize("place", ["virtual", "worker"])
@@ -74,7 +75,9 @@ def test_a_workload_has_the_same_columns_and_cause(trials, name, place):
         assert (there.status, "depends on CPU time" in there.reason) == ("unsupported", True)
         return
     assert (there.status, there.reason) == ("ok", "")
-    assert set(here.dropna().index) == set(there.dropna().index)
+    assert set(there.dropna().index) == {
+        each for each in here.dropna().index if place != "virtual" or "_cpu_" not in each
+    }
     assert here.fillna("").limited_by == there.fillna("").limited_by
 
 

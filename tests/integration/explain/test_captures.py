@@ -2,6 +2,7 @@
 
 import json
 import tomllib
+from pathlib import Path
 
 import pytest
 
@@ -56,7 +57,7 @@ def test_each_end_alone_shows_the_cause_and_the_network(tmp_path, flags, cause, 
         assert network == pytest.approx({"delay": 15, **fitted}, rel=0.1)
 
 
-@pytest.mark.parametrize(("client", "server"), [("quiche", "aioquic"), ("gtlsclient", "quiche")])
+@pytest.mark.parametrize(("client", "server"), [("quiche", "aioquic"), ("gtlsclient", "ngtcp2")])
 def test_the_programs_own_qlogs_show_it_too(tmp_path, client, server):
     flags = {"client": client, "server": server, "protocol": "h3", "capture": "qlog", "rate": 5}
     truth, files = captured(tmp_path, **flags)
@@ -87,6 +88,10 @@ def test_a_capture_is_fitted_reproduced_and_shown_beside_that(tmp_path):
     library.sweep(tmp_path / "case.toml", out=tmp_path / "again", runs=1, report=False)
     flags = "--beside", tmp_path / "again", "--out", tmp_path / "page.html", "--json"
     (row,) = json.loads(quiclab("explain", *given, *flags).stdout)["connections"]
-    seen = open_page(tmp_path / "page.html", "../workloads/read_page.mjs", __file__)
+    seen = open_page(
+        tmp_path / "page.html",
+        "read_page.mjs",
+        str(Path(__file__).parents[1] / "workloads" / "any"),
+    )
     assert (row["limited_by"], seen["errors"]) == ("flow_control", [])
     assert any(each.startswith("The reproduction agrees") for each in seen["story"])

@@ -50,7 +50,7 @@ def test_a_verified_file_comes_through_the_tunnel(tmp_path, flags):
     assert metrics["ttfb_s"] > 2 * 0.01 + 2 * 0.06
     assert metrics["connections"] == flags.get("inner_connections", 1)
     assert metrics["inner_rtt_median_ms"] > 60
-    assert 3 < metrics["outer_overhead_pct"] < 15
+    assert 3 < metrics["outer_overhead_pct"] < 12 * flags.get("hops", 1)
     if flags.get("server") == "nginx":
         (log,) = tmp_path.glob("trials/*/origin/access.log")
         assert json.loads(log.read_text())["from"] == "10.0.0.2"
@@ -145,7 +145,8 @@ def with_programs(name, work, targets, allowed, *flags):
         for number, target in enumerate(targets):
             argv += ["--forward", f"127.0.0.1:{5000 + number}", target]
         near = Process("client", TUNNEL_CLIENTS[name].command(binary, "localhost:4443", argv))
-        far.wait_until(lambda: udp_sockets() >= len(targets) + 1 and near.is_asleep())
+        for each, port in (far, 4443), (near, 4999 + len(targets)):
+            each.wait_until(lambda port=port: f":{port:04X} " in Path("/proc/net/udp").read_text())
         return work(near, far)
 
     return in_lane(in_place)

@@ -116,9 +116,9 @@ def test_a_policer_passes_its_bucket_at_once_and_then_its_rate():
 
 def test_a_policer_drops_pings_too():
     answers = traffic.on_link(
-        {"policer": "8kbit:1514B", "delay": 1}, lambda lab: traffic.ping(lab, 40, 0.02)
+        {"policer": "8kbit:1514B", "delay": 1}, lambda lab: traffic.ping(lab, 80, 0.02)
     )
-    assert 15 <= len(answers) <= 30  # of 98 bytes each
+    assert 45 <= len(answers) <= 65  # of 58 bytes each: the bucket, and 1.6 s of its rate
 
 
 def test_aggregated_frames_come_together():

@@ -279,6 +279,6 @@ def test_a_client_asks_nothing_of_a_proxy_without_the_settings(
     usual = TunnelHttp._get_local_settings
     monkeypatch.setattr(TunnelHttp, "_get_local_settings", lambda http: usual(http) | {setting: 0})
     with client_with(name, issued, tmp_path) as (end, _):
-        end.next(ConnectionTerminated)
+        end.until(lambda: "offers no" in (tmp_path / "output.log").read_text())
+        end.step()
         assert not end.seen(Requested)
-    assert "offers no" in (tmp_path / "output.log").read_text()

@@ -40,6 +40,7 @@ def test_with_offloads_hosts_see_batches_and_the_link_single_packets(tmp_path, p
         "protocol": protocol,
         "ip": ip,
         "capture": "pcap",
+        "server": "quiche" if protocol == "h3" else "nginx",
     }
     outcome = one_trial(tmp_path, "single_stream", trial, **flags)
     assert (outcome.status, outcome.reason) == (Status.OK, "")
@@ -80,7 +81,7 @@ def test_capacity_fails_where_the_link_is_the_limit(tmp_path):
 
 
 def test_the_search_for_capacity_closes_in():
-    for capacity in 3, 170, 4321:
+    for capacity in 5, 170, 4321:
         steps, rate = [], 200
         while rate:
             steps.append(

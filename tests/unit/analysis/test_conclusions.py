@@ -71,7 +71,7 @@ def made_up(requests, time_s):
 @pytest.mark.parametrize("quick", [True, False])
 def test_every_claim_has_cells_that_exist(quick):
     parts = claims.parts(None, quick=quick, runs=None)
-    assert len({part.claim for part in parts}) == 30
+    assert len({part.claim for part in parts}) == 32
     assert not any(each.unsupported for each in make_plan(claims.requests_of(parts), Options()))
     assert {row[-1] for row in claims.table(parts, Results([], [])).rows} == {"too few runs", ""}
 

@@ -48,7 +48,7 @@ def test_values(parse, text, value):
         (units.size_bytes, "5", "needs a unit"),
         (units.size_bytes, "3GB", "2GiB"),
         (units.duration_s, "2", "needs a unit"),
-        (units.queue, "100", "time, packets or bytes"),
+        (units.queue, "100", "time, packets, bytes or BDPs"),
         (units.queue, "1.5p", "whole number"),
         (units.queue, "1KB", "one frame"),
     ],

@@ -30,8 +30,10 @@ static void complete_checksum(struct frame *frame, size_t start, size_t field)
     size_t length = (size_t)frame->length;
     if (start + field + 2 > length)
         return;
-    uint16_t sum = (uint16_t)~summed(frame->data + start, length - start, 0);
-    memcpy(frame->data + start + field, &(uint16_t){sum ? sum : 0xffff}, 2);
+    uint16_t sum = summed(frame->data + start, length - start, 0);
+    if (sum != 0xffff) /* to UDP, its complement would mean that there is none */
+        sum ^= 0xffff;
+    memcpy(frame->data + start + field, &sum, sizeof sum);
 }
 
 static bool is_tcp(const struct frame *frame)
@@ -65,7 +67,8 @@ static void set_length(struct frame *frame, int length)
     } else {
         put_word(ip + 2, length - IP);
         put_word(ip + 10, 0);
-        memcpy(ip + 10, &(uint16_t){(uint16_t)~summed(ip, (size_t)(segment - ip), 0)}, 2);
+        uint16_t own = (uint16_t)~summed(ip, (size_t)(segment - ip), 0);
+        memcpy(ip + 10, &own, sizeof own);
     }
     if (!is_tcp(frame))
         put_word(segment + UDP_LENGTH, size);
@@ -88,7 +91,10 @@ struct frame *cut(const struct frame *batch, const struct virtio_net_hdr *about,
         unsigned char *segment = frame->data + segment_of(frame);
         uint32_t sequence = htonl(sequence_of(batch) + (uint32_t)offset);
         memcpy(segment + SEQUENCE, &sequence, sizeof sequence);
-        segment[FLAGS] &= (unsigned char)~((number ? CWR : 0) | (size < left ? FIN | PSH : 0));
+        if (number)
+            segment[FLAGS] &= (unsigned char)~CWR;
+        if (offset + most + headers < batch->length)
+            segment[FLAGS] &= (unsigned char)~(FIN | PSH);
     }
     if (headers && !is_ipv6(frame))
         put_word(frame->data + IP + 4, word_at(batch->data + IP + 4) + number);

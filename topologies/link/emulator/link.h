@@ -84,7 +84,7 @@ struct queue {
 };
 
 /* options.c: each ends the program if it can't. */
-void die(const char *what);
+_Noreturn void die(const char *what);
 double option(char *const *words, const char *prefix, const char *name, double least, double most);
 struct table table_option(char *const *words, const char *prefix, const char *name, size_t columns);
 void *shared_option(char *const *words, const char *name, double least, size_t *size);

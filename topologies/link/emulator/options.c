@@ -7,7 +7,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-void die(const char *what)
+_Noreturn void die(const char *what)
 {
     perror(what);
     exit(1);

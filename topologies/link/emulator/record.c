@@ -12,9 +12,10 @@ static size_t room_bytes, ready_bytes;
 struct frame *new_frame(int64_t length)
 {
     struct frame *frame = malloc(sizeof *frame + (size_t)length);
-    if (!frame)
+    if (frame)
+        *frame = (struct frame){.length = length};
+    else
         die("a frame's memory");
-    *frame = (struct frame){.length = length};
     return frame;
 }
 

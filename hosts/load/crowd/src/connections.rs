@@ -37,6 +37,7 @@ impl Connector {
     pub fn new(arguments: &'static Arguments) -> Result<Self> {
         let mut roots = rustls::RootCertStore::empty();
         roots.add(CertificateDer::from_pem_file(&arguments.ca)?)?;
+        #[expect(deprecated, reason = "pairs are matched on X25519")]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
         let mut tls = rustls::ClientConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()?

@@ -22,7 +22,9 @@ METRICS = [
 ]
 
 
-def overheads(traffic: Traffic, access_link: int, size_bytes: int) -> dict[str, float | None]:
+def overheads(
+    traffic: Traffic, access_link: int, size_bytes: int, *, is_reliable: bool
+) -> dict[str, float | None]:
     inner, outer = traffic.clients, traffic.tunnels[:1]
     if not inner or any(each.unread or each.transport != "quic" for each in [*inner, *outer]):
         return {}
@@ -34,6 +36,8 @@ def overheads(traffic: Traffic, access_link: int, size_bytes: int) -> dict[str, 
         found["inner_rtt_max_ms"] = float(trips_ms.max())
     if outer:
         found |= _repairs("outer", list(map(Delivery, outer)))
+        if not is_reliable:  # its few stream bytes are HTTP/3's own
+            found["outer_retransmit_pct"] = 0.0
         added_bytes = _sent_bytes(outer) - _sent_bytes(inner, into=access_link)
         found["outer_overhead_pct"] = _percent(added_bytes, size_bytes)
     return found
