@@ -66,6 +66,7 @@ class Serving:
     directives: str | None = None  # the user's
     configuration: str | None = None  # the path of the user's own
     workers: int | None = None
+    clients: int = 1  # that keep a connection open
     reloads: bool = False  # in the middle of the trial
     think_s: float = 0  # that the application takes over each request
     offers_qpack_table: bool = True

@@ -134,6 +134,7 @@ class Scenario:
             directives=of_origin.directives,
             configuration=of_origin.configuration,
             workers=of_origin.workers,
+            clients=self.settings.clients,
             reloads=bool(of_origin.reload_at_s),
             think_s=of_origin.think_ms / 1000,
             offers_qpack_table=not (self.stack.old_curl or self.client.hangs_on_qpack_table),

@@ -48,6 +48,7 @@ class ServingSettings(Settings):
     flows: str | None = None
     ip: int = 4
     next_ip: int | None = None
+    clients: int = 1
     mptcp: bool = False
     connection: str | None = None
     resume_session: bool = False

@@ -5,14 +5,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from hosts.proxies import REVERSE_PROXY
 from hosts.server import Server
 from hosts.servers import SERVERS
 from hosts.stacks import MATCHED
 from quiclab import units
 
 MAX_FLOWS = 12
-_SERVERS = SERVERS["nginx"], SERVERS["aioquic"], REVERSE_PROXY
+_SERVERS = SERVERS["nginx"], SERVERS["aioquic"], SERVERS["envoy"]
 _WORDS = {
     **dict.fromkeys(("h1", "h2", "h3"), "protocol"),
     **dict.fromkeys(("reno", "cubic", "bbr", "bbr2"), "cc"),
