@@ -12,6 +12,7 @@ from analysis.explain.reading.conversation import CHANNEL_SPAN
 from analysis.explain.spans import Indexes, Mask, Numbers, numbers
 
 _REACTION_S = 0.001
+_LEAST_WAITING = 100
 
 
 def dropped(view: View, is_down: bool, path: Path) -> Mask:
@@ -58,6 +59,9 @@ def infer(view: View, rows: Indexes, path: Path, back: Way, *, has_bulk: bool) -
         if has_bulk
         else math.inf
     )
+    # A program that pauses logs many answers at once, which looks like a faster link.
+    if has_bulk and (queued := _rate_of_queue(sent, through, sizes, path)) < rate / 2:
+        rate = queued
     took_s = link.service_s(sizes, rate)
     done = numpy.minimum(link.soonest(sent, took_s), through)
 
@@ -82,6 +86,17 @@ def infer(view: View, rows: Indexes, path: Path, back: Way, *, has_bulk: bool) -
     if not has_bulk:  # an error must not put an acknowledgement behind the data that it frees
         arrived -= min(_REACTION_S, path.trip_s / 20)
     return Way(rows, sent, sent, served, done, arrived, rate, waits_at, waits_s)
+
+
+def _rate_of_queue(sent: Numbers, through: Numbers, sizes: Indexes, path: Path) -> float:
+    """At which others got through while a packet waited. Infinite unless most of them did wait."""
+    waits_s = through - sent
+    rows = numpy.flatnonzero((waits_s > 2 * path.queue_s) & (waits_s < math.inf))
+    if 2 * len(rows) < max(len(sent), _LEAST_WAITING):
+        return math.inf
+    totals = numpy.append(0, sizes.cumsum())
+    passed = totals[rows + 1] - totals[through.searchsorted(sent[rows])]
+    return float(numpy.median(passed / waits_s[rows]))
 
 
 def _has_waited(

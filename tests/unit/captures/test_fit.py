@@ -2,10 +2,12 @@
 
 import tomllib
 
+import numpy
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from analysis.captures.inference import leaving, link
 from benchmarks.captures.fuzz import check_any_input
 from cli.main import dispatch
 from quiclab.errors import BadInput
@@ -97,3 +99,11 @@ def test_somebody_elses_file_is_not_replaced(tmp_path):
 )
 def test_any_change_to_such_output_is_survived(text, at, more):
     check_any_input((text[:at] + more + text[at + 2 :]).encode())
+
+
+def test_answers_that_a_paused_program_logs_at_once_are_no_faster_link():
+    sent = numpy.arange(500) * 0.002
+    through = sent + 0.1
+    through[200:230] = through[230]
+    rate = leaving._rate_of_queue(sent, through, numpy.full(500, 1250), link.Path(0.03, 0))
+    assert rate == pytest.approx(625_000, rel=0.05)
