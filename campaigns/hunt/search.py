@@ -27,7 +27,7 @@ from quiclab.plan import PlannedCell, Request, make_plan
 from quiclab.trial import Options, Status
 
 LEAST_RATIO = 1.5  # for a find
-_POPULATION, _MOST_FINDS = 24, 4
+_POPULATION, _MOST_CAUSES, _RUNNERS_UP = 24, 4, 3
 _SEARCHING, _SHRINKING = 0.55, 0.85  # of the budget, by which each ends
 _PRICE = 0.05  # of each setting, in the logarithm of the ratio
 _STRIKING = 5.0  # a find that is worse than this stays so while it is shrunk
@@ -142,15 +142,17 @@ class Hunt:
         )
 
     def _candidates(self) -> list[Network]:
-        """The worst of each cause."""
-        by_cause: dict[str, Network] = {}
+        """The worst of each cause, and runners-up of the first, which may shrink further."""
+        by_cause: dict[str, list[Network]] = {}
         for network in sorted(self.tried, key=lambda each: -self.tried[each]):
             if self.tried[network] >= LEAST_RATIO:
                 own = self.cells(network)[0]
-                by_cause.setdefault(
-                    self._cause(Measured(self._folder, [own]).run(own.id, 1)), network
-                )
-        return list(by_cause.values())[:_MOST_FINDS]
+                cause = self._cause(Measured(self._folder, [own]).run(own.id, 1))
+                by_cause.setdefault(cause, []).append(network)
+        groups = list(by_cause.values())[:_MOST_CAUSES]
+        others = [e for own in groups[:1] for e in own[1:] if self.tried[e] > _STRIKING]
+        others.sort(key=lambda each: len(each.settings))
+        return [each[0] for each in groups] + others[:_RUNNERS_UP]
 
     def _shrink(self, networks: list[Network], until: float) -> None:
         """In place, the worst first. Settings go in the order in which they matter least."""
@@ -180,7 +182,7 @@ class Hunt:
                     break
 
     def _confirmed(self, networks: Sequence[Network], until: float) -> list[Find]:
-        """Only runs that had no part in choosing a network count for it. One for each cause."""
+        """Only runs that had no part in choosing a network count for it."""
         pairs, runs = list(map(self.cells, networks)), runs_needed(max(len(networks), 1))
         cells = [
             dataclasses.replace(e, first_run=FRESH_RUN, runs=runs) for pair in pairs for e in pair
@@ -209,5 +211,16 @@ class Hunt:
                         is_bound,
                     )
                 )
-        found.sort(key=lambda each: -each.ratio)
-        return list({(e.cause, frozenset(e.network.names)): e for e in found[::-1]}.values())[::-1]
+        return _by_cause(found)
+
+
+def _by_cause(found: Sequence[Find]) -> list[Find]:
+    """For each cause the worst find, and the simplest if that is another."""
+    groups: dict[str, list[Find]] = {}
+    for each in sorted(found, key=lambda each: -each.ratio):
+        groups.setdefault(each.cause, []).append(each)
+    kept = []
+    for own in groups.values():
+        simplest = min(own, key=lambda each: len(each.network.settings))
+        kept += [own[0]] if simplest is own[0] else [own[0], simplest]
+    return kept
