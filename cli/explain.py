@@ -136,7 +136,7 @@ def _tell_of_file(
 
 def _list(source: Path, data: Mapping[str, Any]) -> None:
     rows = data["connections"]
-    packets, size = units.counted(data["packets"], "packet"), units.format_size(data["bytes"])
+    packets, size = units.counted(data["packets"], "packet"), units.counted(data["bytes"], "byte")
     print(f"{source} has {packets} ({size}) and {units.counted(len(rows), 'connection')}.")
     for each in rows[:_MOST_LISTED] if rows[1:] else ():
         kind, size = each.get("protocol") or each["transport"], units.format_size(each["bytes"])

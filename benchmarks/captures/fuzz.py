@@ -3,9 +3,11 @@
 python -m benchmarks.captures.fuzz EXAMPLES -max_total_time=600
 """
 
+import gc
 import io
 import json
 import sys
+import types
 import zlib
 from contextlib import suppress
 
@@ -15,6 +17,8 @@ from analysis.report.stories import captured
 from campaigns.fit import captures, tools
 from hosts.servers import SERVERS
 from topologies.link.traces import parse_trace
+
+_OURS = ("analysis.", "campaigns.fit", "topologies.link.traces")
 
 
 def check_any_input(data: bytes) -> None:
@@ -40,6 +44,9 @@ def check_any_input(data: bytes) -> None:
 if __name__ == "__main__":
     import atheris
 
-    atheris.instrument_all()
+    # Only ours, since instrumenting pandas and scipy would take longer than the run.
+    for each in gc.get_objects():
+        if type(each) is types.FunctionType and str(each.__module__).startswith(_OURS):
+            atheris.instrument_func(each)
     atheris.Setup(sys.argv, check_any_input)
     atheris.Fuzz()

@@ -6,7 +6,6 @@ from hosts import own_configuration
 from hosts.content.sites.replay import OTHERS_H1_PORT, OTHERS_PORT
 from hosts.server import Change, Server, Serving, rendered, template
 from hosts.stacks import Stack
-from quiclab import units
 from quiclab.process import Command, Word
 from quiclab.programs import Program
 
@@ -48,7 +47,7 @@ class Nginx(Server):
         return None if stack.large_buffers else _STREAM_BYTES
 
     def larger_stream_buffer(self, size_bytes: int) -> Change:
-        most, usual = (units.format_size(_STREAMS * e) for e in (size_bytes, _STREAM_BYTES))
+        most, usual = (f"{_STREAMS * e / 1e6:,.0f} MB" for e in (size_bytes, _STREAM_BYTES))
         return Change(
             "nginx.conf, in the server block that is the default for `listen 443 quic`",
             f"http3_stream_buffer_size {-(-size_bytes // 1024)}k;",

@@ -108,7 +108,9 @@ def _with_range(change: Data) -> str:
         return f"{_percent(change['ratio'])} (from too few runs to be sure)"
     low, high = change["low"], change["high"]
     ends = f"between {_percent(low)} and {_percent(high)}"
-    if high < 1 or 1 < low <= high < 2:
+    if low >= 2:
+        ends = f"{low:.1f} to {high:.1f} times"
+    elif high < 1 or 1 < low <= high < 2:
         ends = " to ".join(map(plain.percent, sorted((low - 1, high - 1), key=abs))) + " %"
     return f"{_percent(change['ratio'])} ({ends})"
 
