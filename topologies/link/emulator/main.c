@@ -25,11 +25,10 @@
 
 enum {
     MAX_BATCH = 65536 + FULL_FRAME,
-    /* A card that offloads interrupts at most so often, and joins what has come meanwhile. */
-    MODERATION_NS = 100000,
     /* Reading stops after this many frames, so that a flood can't hold back those that are due. */
     READ_BATCH = 32,
-    /* A frame waits for those that are due so soon after it, since waking costs more than it. */
+    /* A frame waits for those that are due so soon after it, as under a card's moderation of
+     * interrupts. Waking for each would cost more than all else. */
     COMPANY_NS = 125000,
     LATE_NS = 1000000,
     MAX_HELD_BYTES = 1 << 30,
@@ -61,7 +60,7 @@ struct direction {
     struct queue queue;
     int64_t epoch_ns; /* that `used_bytes` counts from */
     double used_bytes;
-    int64_t busy_until_ns, last_due_ns, quiet_until_ns;
+    int64_t busy_until_ns, last_due_ns;
     struct frame *first, *last; /* past the queue, by when they are due */
     int64_t held_bytes;
 
@@ -261,15 +260,19 @@ static void release_first(struct direction *way, enum fate fate, int64_t now)
     finish(frame, fate, now);
 }
 
+/* When to hand frames over next. A lone one and a flight's last go on time, as do all full ones
+ * below 96 Mbit/s. */
 static int64_t next_due_ns(const struct direction *way)
 {
-    if (!way->first)
-        return INT64_MAX;
-    return way->first->at_ns > way->quiet_until_ns ? way->first->at_ns : way->quiet_until_ns;
+    int64_t due = INT64_MAX;
+    const struct frame *each = way->first;
+    for (; each && each->at_ns <= way->first->at_ns + COMPANY_NS; each = each->next)
+        due = each->at_ns;
+    return due;
 }
 
-/* Writes the first frame, with any that can be joined to it. Returns when that was over. */
-static int64_t hand_over(struct direction *way, int64_t now)
+/* Writes the first frame, with any that can be joined to it. */
+static void hand_over(struct direction *way, int64_t now)
 {
     struct virtio_net_hdr about = {0};
     struct iovec pieces[1 + MOST_JOINED];
@@ -280,8 +283,7 @@ static int64_t hand_over(struct direction *way, int64_t now)
     int64_t began = now_ns();
     if (writev(way->out, pieces, 1 + count) < 0) /* EIO: the interface is down, as after a move */
         fate = errno == EIO ? LINK_DOWN : STRAY;
-    int64_t ended = now_ns();
-    way->receiving_ns += ended - began;
+    way->receiving_ns += now_ns() - began;
     while (count--) {
         if (fate == DELIVERED) {
             way->sent++;
@@ -291,21 +293,16 @@ static int64_t hand_over(struct direction *way, int64_t now)
         way->stray += fate == STRAY;
         release_first(way, fate, began);
     }
-    return ended;
 }
 
 static void deliver(struct direction *way)
 {
-    int64_t began = now_ns(), now = began;
+    int64_t now = now_ns();
     serve(way, now);
     if (next_due_ns(way) > now)
         return;
-    do {
-        int64_t ended = hand_over(way, now);
-        if (!way->offloads) /* or what became due meanwhile would go alone */
-            serve(way, now = ended);
-    } while (next_due_ns(way) <= now);
-    way->quiet_until_ns = way->offloads ? began + MODERATION_NS : 0;
+    while (way->first && way->first->at_ns <= now)
+        hand_over(way, now);
 }
 
 static void print_counters(const struct direction ways[2])
@@ -359,25 +356,13 @@ static void configure(struct direction *way, char *const *words)
         die("the TAP's descriptor");
 }
 
-/* A lone frame and a flight's last one go on time, as do all full ones below 96 Mbit/s. */
-static int64_t wake_at_ns(const struct direction *way)
-{
-    int64_t due = next_due_ns(way);
-    for (const struct frame *each = way->first; each && !way->offloads; each = each->next) {
-        if (each->at_ns > way->first->at_ns + COMPANY_NS)
-            break;
-        due = each->at_ns;
-    }
-    return due;
-}
-
 /* Sleeps until a descriptor is readable or a frame is due. */
 static void await_work(struct pollfd inputs[3], const struct direction ways[2])
 {
     int64_t due = INT64_MAX;
     for (int side = 0; side < 2; side++) {
         const struct direction *way = &ways[side];
-        int64_t own = wake_at_ns(way);
+        int64_t own = next_due_ns(way);
         due = own < due ? own : due;
         /* In order, nothing that waits can be due before what has left the queue. */
         bool may_overtake = !way->keeps_order || way->reorder > 0;
