@@ -132,6 +132,7 @@ class Server(ABC):
     server_names: tuple[str, ...] = ()  # further ones that it expects to have
     is_copy: bool = False  # another build of one of ours, and so no independent witness
     h3_switch: ClassVar[Change | None] = None  # what switches HTTP/3 on
+    retry_directive: ClassVar[str] = ""  # which makes it check each client's address
     has_stream_buffer: ClassVar[bool] = False
     accepts_early_data: ClassVar[bool] = True  # over QUIC
     takes_configuration: ClassVar[bool] = False  # a user's own, or further directives

@@ -18,6 +18,7 @@ _MOST_TRACE_ROWS, _LEAST_STEP_S = 10_000, 0.1
 _LEAST_OVERTAKERS, _LEAST_WAITS = 3, 100
 _TRAIN_BYTES = 15 * FRAME_BYTES
 _HELD_SHARE = 0.1  # of the time
+_DIRECTIVES = "server-directives"
 _BESIDE_THE_CHAIN_BYTES = 300  # in a server's handshake messages
 
 
@@ -208,16 +209,26 @@ def of_transfer(explained: Explained, server: Server) -> Iterator[Estimate]:
         reach = max(each.offset + len(each.data) for each in pieces if isinstance(each, Crypto))
         size = min(max(reach - _BESIDE_THE_CHAIN_BYTES, 400), 15_000)
         yield Estimate("certificate-size", f"{size}B", "it met the amplification limit")
+    found = []
     if facts.budget and facts.budget["flow_control_s"] > _HELD_SHARE * sum(facts.budget.values()):
-        yield _flow_control(explained, server)
+        found.append(_flow_control(explained, server))
+    kinds = {part.kind for _, parts in connection.handshake() for part in parts}
+    if "retry" in kinds and server.retry_directive:
+        found.append(Estimate(_DIRECTIVES, server.retry_directive, "it sent a Retry"))
+    yield from (each for each in found if each.flag != _DIRECTIVES)
+    if own := [each for each in found if each.flag == _DIRECTIVES]:
+        lines, notes = " ".join(str(e.value) for e in own), "; ".join(e.note for e in own)
+        yield Estimate(_DIRECTIVES, lines, notes)
 
 
 def _flow_control(explained: Explained, server: Server) -> Estimate:
     delivery = explained.budget.delivery
     held = max(int(numpy.quantile(delivery.buffered, 0.9)), 8192)
     note = f"the sender stopped at {held:,} unacknowledged bytes"
+    if delivery.connection.client_sends and (credit := delivery.connection.offered_credit):
+        held, note = credit, f"the server offered {credit:,} bytes of credit"
     if delivery.connection.transport == "tcp" and not delivery.connection.client_sends:
         return Estimate("send-buffer", f"{held}B", note)
     if delivery.connection.transport == "quic" and (change := server.larger_stream_buffer(held)):
-        return Estimate("server-directives", change.lines, note)
+        return Estimate(_DIRECTIVES, change.lines, note)
     return Estimate("stack", "shipped", f"{note}, which the server's defaults may cause")

@@ -94,12 +94,13 @@ def questions(cases: Sequence[Case], margin_pct: float, results: Results) -> Ite
     def urgency(each: Judged) -> int:
         runs = min(len(each.base.trials), len(each.new.trials))
         suspects = [own for own in each.checked if own.is_suspect]
-        if runs < _NAMING_RUNS and any(own.is_glaring for own in suspects):
+        is_glaring = any(own.is_glaring for own in suspects)
+        if runs < _NAMING_RUNS and is_glaring:
             return 4
         if runs < LEAST_RUNS:
             return 3
         # With a regression in hand, more runs only serve to name its cause.
-        if suspects and (not has_regressed or runs < _NAMING_RUNS):
+        if suspects and (not has_regressed or runs < _NAMING_RUNS * (1 + is_glaring)):
             return 2
         return int(not has_regressed and any(own.is_open for own in each.checked))
 

@@ -24,6 +24,7 @@ class Nginx(Server):
         "listen 443 quic reuseport;\nadd_header alt-svc 'h3=\":443\"; ma=86400' always;",
     )
     has_stream_buffer = True
+    retry_directive = "quic_retry on;"
     takes_configuration = True
     complaint = r"\[emerg\] (?:\d+#\d+: )?(.*)"
     is_nginx = True
