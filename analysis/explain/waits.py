@@ -16,6 +16,7 @@ from quiclab.record import Fate
 _QUEUED_S = 0.002  # a frame that waits longer shows that its link is a bottleneck just then
 _REACTION_S = 0.002  # that a program may take to answer an acknowledgement
 LATE_ACK_S = 0.06  # QUIC's receivers promise 25 ms
+_NEEDLESS_PROBES = 2  # after a late acknowledgement, for which Linux's TCP doesn't slow down
 _CUBIC_LINGERS_S = 2.5  # within one packet, by RFC 9438's curve
 _INITIAL_WINDOW_BYTES = 12_000
 _LEAST_BUFFER_BYTES = 6000  # that any sender has
@@ -137,6 +138,8 @@ def slowdowns(delivery: Delivery) -> dict[str, Numbers]:
         "timer": known[is_resent & ~delivery.is_dropped & ~delivery.is_reordered],
         "mark": delivery.acknowledged[is_marked],
     }
+    if connection.transport == "tcp" and len(found["timer"]) <= _NEEDLESS_PROBES:
+        found["timer"] = found["timer"][:0]
     if has_cut_window(delivery):
         first = connection.handshake_resends[0]
         was_lost = (packets.is_down & packets.is_dropped & (packets.sent < first)).any()

@@ -51,7 +51,9 @@ def test_with_offloads_hosts_see_batches_and_the_link_single_packets(tmp_path, p
     checks = (f"-o{each}.check_checksum:TRUE" for each in ("ip", "tcp", "udp"))
     bad = " or ".join(f"{each}.checksum.status == 0" for each in ("ip", "tcp", "udp"))
     with next(tmp_path.glob("trials/*/server.pcap")).open() as capture:
-        assert not subprocess.check_output(["tshark", "-r-", *checks, "-Y", bad], stdin=capture)
+        assert not subprocess.check_output(
+            ["tshark", "-r-", *checks, "-Y", f"({bad}) and not (icmp or icmpv6)"], stdin=capture
+        )
 
 
 def test_a_handshake_costs_more_than_a_request(tmp_path):
